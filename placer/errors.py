@@ -1,4 +1,4 @@
-"""The two ways in which placer says no."""
+"""The two ways in which placer says no, and the way in which it catches itself out."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,8 @@ class InputError(ValueError):
 
 class NoPlanError(Exception):
     """The inputs are sound, but the layout is illegal or nothing fits."""
+
+
+class DisprovedBoundError(RuntimeError):
+    """A price is under what the search took for its lower bound. The fault is placer's: the bound
+    may have cut off the best plan, so neither the plan nor its gap can be trusted."""

@@ -3,14 +3,18 @@
 from typing import NamedTuple
 
 from placer.cost.model import CostModel, Workload
+from placer.errors import DisprovedBoundError
 from placer.fabric.routes import Route, Routes
 from placer.fabric.wiring import Wiring
 from placer.spec.estimate import GroupName
+from placer.spec.layout import Layout
 from placer.spec.plan import Objective
 from placer.spec.ranks import Ints
 
 TOLERANCE = 1e-7
 """Values closer than this share are equal. It covers rounding in bounds and in CP-SAT."""
+ROUNDING_S = 1e-9
+"""Exposed time is a difference of larger times, so near zero its rounding is not a share."""
 
 
 class Candidate(NamedTuple):
@@ -74,3 +78,11 @@ class Placed(NamedTuple):
 def is_below(bound_s: float, value_s: float) -> bool:
     """Whether there is room between a bound and a value for something better."""
     return bound_s < value_s * (1 - TOLERANCE)
+
+
+def check_bound(bound_s: float, price_s: float, layout: Layout) -> None:
+    """Every price that the search learns tests the bounds that led to it."""
+    if is_below(price_s + ROUNDING_S, bound_s):
+        raise DisprovedBoundError(
+            f"a lower bound of {bound_s:.9g} s is above the price, {price_s:.9g} s, of {layout}"
+        )

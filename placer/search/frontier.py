@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from placer.search.branch import Branch
+from placer.search.candidates import check_bound
 
 
 class _Entry(NamedTuple):
@@ -14,7 +15,6 @@ class _Entry(NamedTuple):
     order: int
     branch: Branch
     siblings: Iterator[Branch]
-    parent_bound_s: float
     depth: int
 
 
@@ -37,8 +37,8 @@ class Frontier:
         return min((entry.branch.bound_s for entry in waiting), default=math.inf)
 
     def pop(self) -> Branch:
-        _, _, branch, siblings, parent_bound_s, self._depth = heapq.heappop(self._heap)
-        self._push(siblings, parent_bound_s, self._depth)
+        _, _, branch, siblings, self._depth = heapq.heappop(self._heap)
+        self._push(siblings, branch.bound_s, self._depth)
         return branch
 
     def add(self, branches: Iterable[Branch], parent: Branch) -> None:
@@ -54,13 +54,17 @@ class Frontier:
         ]
         heapq.heapify(self._heap)
 
-    def _push(self, siblings: Iterator[Branch], parent_bound_s: float, depth: int) -> None:
+    def _push(self, siblings: Iterator[Branch], claimed_s: float, depth: int) -> None:
+        """`claimed_s` has stood for these siblings so far: their parent's bound, or an elder's."""
         if branch := next(siblings, None):
-            if branch.bound_s < parent_bound_s:
-                branch = branch._replace(bound_s=parent_bound_s)
+            if branch.grow is None:
+                check_bound(claimed_s, branch.bound_s, branch.layout)
+            # Of two bounds on the same layouts, the higher holds. A price is not a bound.
+            if branch.bound_s < claimed_s:
+                branch = branch._replace(bound_s=claimed_s)
             priority = branch.bound_s * self._discount**depth
             # The newest of equals comes first, so that ties are followed down to a whole layout.
-            entry = _Entry(priority, -next(self._order), branch, siblings, parent_bound_s, depth)
+            entry = _Entry(priority, -next(self._order), branch, siblings, depth)
             heapq.heappush(self._heap, entry)
 
 

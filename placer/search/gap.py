@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from placer.fabric.wiring import Wiring
-from placer.search.candidates import Candidate, Placed, is_below
+from placer.search.candidates import Candidate, Placed, check_bound, is_below
 from placer.search.placing import SMALL_POSITIONS, Placer
 
 Progress = Callable[[str], None]
@@ -42,6 +42,9 @@ def close_gap(
         own_s = placer.bound_s(best.candidate)
         if own_s < best.value_s * (1 - CLOSE_ENOUGH):
             best = placer.polish(best, own_s * (1 + CLOSE_ENOUGH))
+    for claimed_s, start in started:
+        if start.candidate is best.candidate:
+            check_bound(claimed_s, best.value_s, best.candidate.workload.layout)
     return best, bound_s
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from placer.search.branch import Branch
-from placer.search.candidates import TOLERANCE, Candidate, Placed, is_below
+from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, is_below
 from placer.search.frontier import Frontier
 from placer.search.gap import CLOSE_ENOUGH, close_gap
 from placer.search.gap import Progress as Progress
@@ -116,6 +116,7 @@ class _Search:
         # A layout that cannot win needs only a placement that is good enough to rank it.
         leading = bound_s < self.best_s
         placed = self.placer.start(candidate, bound_s * (1 if leading else 1 + CLOSE_ENOUGH))
+        check_bound(bound_s, placed.value_s, candidate.workload.layout)
         self.started.append((bound_s, placed))
         key = degrees(candidate.workload.layout)
         if placed.beats(self.best_of.get(key)):
