@@ -18,8 +18,8 @@ from placer.advise.calibration.compute import Timed, fit_compute
 from placer.advise.calibration.fit import Fit, median_error
 from placer.advise.cases import Case, case_of
 from placer.advise.scores import Predicted
-from placer.importers.profiles import load_profile, profile_names
-from placer.importers.runs import Run, read_runs
+from placer.importers.files.profiles import load_profile, profile_names
+from placer.importers.files.runs import Run, read_runs
 
 RUNS = Path(__file__).resolve().parents[1] / "measured/runs.csv"
 

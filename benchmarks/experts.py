@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import placer
 from placer.advise.cases import case_of
-from placer.importers.runs import Run, read_runs
+from placer.importers.files.runs import Run, read_runs
 from placer.search.solver import degrees
 from placer.spec.layout import Layout
 

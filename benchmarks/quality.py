@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 
 import placer
 from benchmarks import rivals
-from placer.cost.model import CostModel
 from placer.fabric.network import Network
 from placer.search.candidates import Placed, is_below
 from placer.search.clock import Clock
-from placer.search.gap import improve
-from placer.search.placing import Placer
+from placer.search.placement.search import PlacementSearch, improve
+from placer.trainers import cost_model
 
 RACK_NODES = 18
 
@@ -110,7 +109,7 @@ class Result(NamedTuple):
     faults: list[str]
 
 
-class _Unpolished(Placer):
+class _Unpolished(PlacementSearch):
     def polish(self, start: Placed, enough_s: float) -> Placed:
         return start
 
@@ -121,12 +120,12 @@ def measure(case: Case, seed: int, spares: bool) -> Result:
     plan = placer.solve(job, cluster, nodes=case.nodes, layout=case.pins, top=1)
     assert plan.solver is not None
     ours_s, gap, network = plan.estimate.step_s, plan.solver.gap, Network(plan.cluster)
-    cost = CostModel(plan.job, plan.cluster.profile, plan.cluster.fabric)
+    cost = cost_model(plan.job, plan.cluster.profile, plan.cluster.fabric)
     unpolished = _Unpolished(cost, network, network.usable, "step-time", Clock())
     candidate = unpolished.candidate(cost.workload(plan.layout))
     orders = {
-        "name order": rivals.by_name(candidate.wiring),
-        "leaf by leaf": rivals.leaf_by_leaf(candidate.wiring),
+        "name order": rivals.by_name(candidate.traffic),
+        "leaf by leaf": rivals.leaf_by_leaf(candidate.traffic),
         "best tiling": rivals.best_tiling(candidate),
         "annealing": rivals.annealed(candidate, seed),
     }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from placer.fabric.wiring import Wiring
+from placer.fabric.job_traffic import JobTraffic
 from placer.search.candidates import Candidate
 from placer.spec.ranks import Ints, rank_groups
 
@@ -15,40 +15,40 @@ CROSSING_WEIGHT = 0.01
 
 
 def step_s(candidate: Candidate, nodes: Ints) -> float:
-    return candidate.value_s(candidate.wiring.routes(nodes))
+    return candidate.value_s(candidate.traffic.routes(nodes))
 
 
-def _whole_segments(wiring: Wiring, nodes: Ints) -> Ints:
+def _whole_segments(traffic: JobTraffic, nodes: Ints) -> Ints:
     """These nodes as rows of one segment each, less those that their racks cannot group."""
-    size, racks = wiring.segment_nodes, dict[int, list[int]]()
+    size, racks = traffic.segment_nodes, dict[int, list[int]]()
     for node in nodes.tolist():
-        racks.setdefault(wiring.network.domain[node], []).append(node)
+        racks.setdefault(traffic.network.domain[node], []).append(node)
     kept = [node for rack in racks.values() for node in rack[: len(rack) // size * size]]
     return np.array(kept).reshape(-1, size)
 
 
-def by_name(wiring: Wiring) -> Ints:
-    network = wiring.network
+def by_name(traffic: JobTraffic) -> Ints:
+    network = traffic.network
     listed = network.numbers(sorted(network.cluster.usable_nodes()))
-    if wiring.segment_nodes > 1:
-        listed = _whole_segments(wiring, listed).ravel()
-    return listed[: wiring.positions]
+    if traffic.segment_nodes > 1:
+        listed = _whole_segments(traffic, listed).ravel()
+    return listed[: traffic.positions]
 
 
-def _fullest_leaves_first(wiring: Wiring) -> Ints:
-    network, usable = wiring.network, wiring.network.usable
+def _fullest_leaves_first(traffic: JobTraffic) -> Ints:
+    network, usable = traffic.network, traffic.network.usable
     leaf = network.leaf[usable]
-    return _whole_segments(wiring, usable[np.lexsort((leaf, -np.bincount(leaf)[leaf]))])
+    return _whole_segments(traffic, usable[np.lexsort((leaf, -np.bincount(leaf)[leaf]))])
 
 
-def leaf_by_leaf(wiring: Wiring) -> Ints:
-    return _fullest_leaves_first(wiring).ravel()[: wiring.positions]
+def leaf_by_leaf(traffic: JobTraffic) -> Ints:
+    return _fullest_leaves_first(traffic).ravel()[: traffic.positions]
 
 
-def _curves(wiring: Wiring) -> Iterator[Ints]:
+def _curves(traffic: JobTraffic) -> Iterator[Ints]:
     """Segments in bands of stages, each band pipeline by pipeline."""
-    cells = rank_groups(wiring.layout, "pp") // (wiring.gpus_per_node * wiring.segment_nodes)
-    stages = wiring.layout.pp
+    cells = rank_groups(traffic.layout, "pp") // (traffic.gpus_per_node * traffic.segment_nodes)
+    stages = traffic.layout.pp
     for height in (height for height in range(1, stages + 1) if stages % height == 0):
         walk = np.concatenate([band.ravel() for band in np.split(cells, stages // height, axis=1)])
         yield walk[np.sort(np.unique(walk, return_index=True)[1])]
@@ -61,25 +61,25 @@ def _along(curve: Ints, segments: Ints) -> Ints:
 
 
 def _best_curve(candidate: Candidate, segments: Ints) -> Ints:
-    curves = _curves(candidate.wiring)
+    curves = _curves(candidate.traffic)
     return min(curves, key=lambda curve: step_s(candidate, _along(curve, segments)))
 
 
 def best_tiling(candidate: Candidate) -> Ints:
-    segments = _fullest_leaves_first(candidate.wiring)
+    segments = _fullest_leaves_first(candidate.traffic)
     return _along(_best_curve(candidate, segments), segments)
 
 
 def annealed(candidate: Candidate, seed: int) -> Ints:
     """From the best tiling, by swapping and shifting runs of segments, spare ones included."""
-    wiring, rng = candidate.wiring, random.Random(seed)
-    segments = _fullest_leaves_first(wiring)
+    traffic, rng = candidate.traffic, random.Random(seed)
+    segments = _fullest_leaves_first(traffic)
     curve = _best_curve(candidate, segments)
     best = _along(curve, segments)
     best_s = step_s(candidate, best)
     # The step alone is flat under most moves, so crowded uplinks count a little as well.
-    scale_s = best_s * CROSSING_WEIGHT / max(_crowding(wiring, best), 1)
-    energy_s = best_s + scale_s * _crowding(wiring, best)
+    scale_s = best_s * CROSSING_WEIGHT / max(_crowding(traffic, best), 1)
+    energy_s = best_s + scale_s * _crowding(traffic, best)
     moves = ANNEALING_MOVES * FEWER_MOVES_ABOVE_NODES // max(len(best), FEWER_MOVES_ABOVE_NODES)
     for move in range(moves):
         trial = _neighbour(segments, len(curve), rng.randrange)
@@ -90,14 +90,14 @@ def annealed(candidate: Candidate, seed: int) -> Ints:
         allowed_s = energy_s + best_s * FIRST_HEAT * 0.01 ** (move / moves) * rng.expovariate(1)
         if (
             trial_s < allowed_s
-            and (new_s := trial_s + scale_s * _crowding(wiring, nodes)) < allowed_s
+            and (new_s := trial_s + scale_s * _crowding(traffic, nodes)) < allowed_s
         ):
             segments, energy_s = trial, new_s
     return best
 
 
-def _crowding(wiring: Wiring, nodes: Ints) -> float:
-    return sum(float(np.linalg.norm(loads, 4)) for loads in wiring.loads(nodes).values())
+def _crowding(traffic: JobTraffic, nodes: Ints) -> float:
+    return sum(float(np.linalg.norm(loads, 4)) for loads in traffic.loads(nodes).values())
 
 
 def _neighbour(segments: Ints, used: int, below: Callable[[int], int]) -> Ints:

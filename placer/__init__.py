@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from placer.advise.calibration.calibrate import calibrate
     from placer.advise.checks.audit import Audit, check
     from placer.advise.verify.checklist import verify
-    from placer.importers.cluster import load_cluster
-    from placer.importers.hugging_face import import_model
-    from placer.importers.job import load_job
-    from placer.importers.survey.merge import ImportedCluster, import_cluster
+    from placer.importers.cluster.merge import ImportedCluster, import_cluster
+    from placer.importers.files.cluster import load_cluster
+    from placer.importers.files.job import load_job
+    from placer.importers.huggingface.model import import_model
     from placer.planner.evaluate import evaluate
     from placer.planner.place import place
     from placer.planner.plan import Plan
@@ -47,7 +47,7 @@ _HOMES = {
     "Derivation": "spec.derivation",
     "Estimate": "spec.estimate",
     "Finding": "spec.finding",
-    "ImportedCluster": "importers.survey.merge",
+    "ImportedCluster": "importers.cluster.merge",
     "ImportedModel": "spec.model",
     "Job": "spec.job",
     "Layout": "spec.layout",
@@ -64,10 +64,10 @@ _HOMES = {
     "check": "advise.checks.audit",
     "derive_bandwidth": "advise.bandwidth.derivation",
     "evaluate": "planner.evaluate",
-    "import_cluster": "importers.survey.merge",
-    "import_model": "importers.hugging_face",
-    "load_cluster": "importers.cluster",
-    "load_job": "importers.job",
+    "import_cluster": "importers.cluster.merge",
+    "import_model": "importers.huggingface.model",
+    "load_cluster": "importers.files.cluster",
+    "load_job": "importers.files.job",
     "place": "planner.place",
     "replan": "planner.replan",
     "solve": "planner.solve",

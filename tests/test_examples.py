@@ -5,8 +5,8 @@ import re
 import pytest
 
 import placer
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
 from tests.helpers.commands import example, run
 from tests.helpers.paths import EXAMPLES, ROOT
 

@@ -3,8 +3,8 @@
 from placer.advise.cases import case_of
 from placer.advise.scores import Predicted, score
 from placer.errors import InputError
-from placer.importers.runs import Run, read_runs
-from placer.importers.text import PathLike
+from placer.importers.files.runs import Run, read_runs
+from placer.importers.files.text import PathLike
 from placer.spec.accuracy import Accuracy, BadRun, Prediction, Summary
 
 

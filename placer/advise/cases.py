@@ -10,20 +10,20 @@ from placer.advise.run_settings import (
     micro_batch_is_unknown,
 )
 from placer.cost.estimate import estimate
-from placer.cost.model import CostModel
 from placer.errors import InputError
+from placer.fabric.job_traffic import JobTraffic, segment_nodes
 from placer.fabric.network import Network
 from placer.fabric.routes import Routes
-from placer.fabric.wiring import Wiring, segment_nodes
-from placer.importers.cluster import load_cluster
-from placer.importers.profiles import load_profile, profile_names
-from placer.importers.runs import Run
-from placer.search.space import divisors
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.profiles import load_profile, profile_names
+from placer.importers.files.runs import Run
+from placer.search.layout.space import divisors
 from placer.spec.cluster import Cluster, NvLinkDomain
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
+from placer.trainers import cost_model
 
 FABRIC_KINDS = {
     "ib": "infiniband",
@@ -45,12 +45,12 @@ class Case(NamedTuple):
 
     def predict(self, profile: Profile | None = None) -> Estimate:
         """`profile` stands in for the cluster's, with other constants."""
-        cost = CostModel(self.job, profile or self.cluster.profile, self.cluster.fabric)
+        cost = cost_model(self.job, profile or self.cluster.profile, self.cluster.fabric)
         return estimate(cost, cost.workload(self.layout), self.routes)
 
     def step_s(self, profile: Profile) -> float:
         """For the fits, which need none of the rest of an estimate."""
-        cost = CostModel(self.job, profile, self.cluster.fabric)
+        cost = cost_model(self.job, profile, self.cluster.fabric)
         work = cost.workload(self.layout)
         return work.compute_s + work.bubble_s + cost.all_exposed_s(work, self.routes)
 
@@ -69,7 +69,7 @@ def case_of(run: Run) -> Case:
     network = packed_network(profile, max(nodes, 1), run.fabric, run.nics_per_node, run.nic_gbps)
     if network.has_racks:
         network = Network(_in_whole_racks(network.cluster, segment_nodes(layout, network)))
-    routes = Wiring(job.model, layout, network).routes(network.usable)
+    routes = JobTraffic(job.model, layout, network).routes(network.usable)
     case = Case(job, layout, network.cluster, routes)
     if may_have_bf16_moments(run) and not case.predict().fits:
         case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))

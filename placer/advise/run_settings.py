@@ -5,8 +5,8 @@ import re
 from typing import Any, get_args
 
 from placer.errors import InputError
-from placer.importers.job import load_job
-from placer.importers.runs import Run
+from placer.importers.files.job import load_job
+from placer.importers.files.runs import Run
 from placer.spec.job import Job
 from placer.spec.layout import Dispatcher, Layout, RecomputeModule, even_stages
 from placer.spec.training import NEWEST_SOFTWARE_YEAR

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placer.importers.runs import Run
+from placer.importers.files.runs import Run
 from placer.spec.accuracy import Errors, Scores, Verdicts
 from placer.spec.estimate import Estimate
 

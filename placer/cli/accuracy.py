@@ -27,6 +27,6 @@ def accuracy(
     if as_json:
         streams.print_json(result.model_dump(mode="json"))
     else:
-        from placer.report.terminal_accuracy import accuracy_report
+        from placer.report.terminal.accuracy import accuracy_report
 
         streams.print_report(accuracy_report(result))

@@ -98,8 +98,8 @@ def bandwidth(
 def _derive(
     options: dict[str, Any], layout: dict[str, Any], for_plan: dict[str, Any], as_json: bool
 ) -> None:
-    from placer.importers.job import load_pins
-    from placer.report.terminal_bandwidth import derivation_report
+    from placer.importers.files.job import load_pins
+    from placer.report.terminal.bandwidth import derivation_report
 
     if missing := [key for key in ("params", "ranks", "step_time") if key not in options]:
         raise InputError(f"missing {_flags(missing)}; {FORMS}")
@@ -119,7 +119,7 @@ def _derive(
 
 def _size(model: Path, cluster: Path, options: dict[str, Any], as_json: bool) -> None:
     from placer.advise.bandwidth.workers import default_workers
-    from placer.report.terminal_bandwidth import sizing_report
+    from placer.report.terminal.bandwidth import sizing_report
 
     options.setdefault("workers", default_workers())
     with show_progress("reading the inputs") as progress:

@@ -23,7 +23,7 @@ def calibrate(
     of runs. Each file's kind is told by its content. Redirect to a new file, not to CLUSTER.
     """
     from placer.advise.calibration import calibrate as fitting
-    from placer.report.calibration_text import summary_lines
+    from placer.report.terminal.calibration import summary_lines
 
     found = fitting.calibrate(cluster, files)
     for line in summary_lines(found):

@@ -61,7 +61,7 @@ def check(
     if as_json:
         streams.print_json(audit.model_dump(mode="json"))
     else:
-        from placer.report.terminal_audit import audit_report
+        from placer.report.terminal.audit import audit_report
 
         streams.print_report(audit_report(audit))
     if has_error(audit.findings):

@@ -15,6 +15,6 @@ def emit(plan: PlanFile, out: Annotated[Path, OUT], as_json: Json = False) -> No
     if as_json:
         streams.print_json({"files": [str(file) for file in written]})
         return
-    from placer.report.terminal import files_report
+    from placer.report.terminal.plan import files_report
 
     streams.print_report(files_report(saved, written))

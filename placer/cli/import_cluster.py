@@ -26,7 +26,7 @@ def import_cluster(
     topology, sinfo, ibnetdiscover, nvidia-smi topo -m, nvidia-smi -L and ibdev2netdev. Each
     file's kind is told by its content.
     """
-    from placer.importers.survey import merge
+    from placer.importers.cluster import merge
 
     imported = merge.import_cluster(files, profile)
     for warning in imported.warnings:

@@ -24,8 +24,8 @@ def import_model(
 
     With --seq-len and --global-batch it has a `training` section too, and solves as it stands.
     """
-    from placer.importers import hugging_face
-    from placer.importers.job import load_job
+    from placer.importers.files.job import load_job
+    from placer.importers.huggingface import model as hugging_face
     from placer.report.model_yaml import model_yaml
     from placer.spec.parameters import count_parameters
 

@@ -67,7 +67,7 @@ def _parameter(key: str) -> inspect.Parameter:
 
 def _checked(key: str, value: str | bool) -> bool | list[str]:
     """The value as model.yaml would hold it. A fault is laid to the flag."""
-    from placer.importers.job import load_pins
+    from placer.importers.files.job import load_pins
 
     if isinstance(value, bool):
         return value

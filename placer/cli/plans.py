@@ -16,7 +16,7 @@ def deliver(plan: "Plan", out: Path | None, as_json: bool) -> None:
         _warn(plan)
         streams.print_json(plan.model_dump(mode="json"))
         return
-    from placer.report.terminal import plan_report
+    from placer.report.terminal.plan import plan_report
 
     streams.print_report(plan_report(plan, written))
 

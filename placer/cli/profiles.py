@@ -28,9 +28,9 @@ def profiles(
 
 
 def _list(as_json: bool) -> None:
-    from placer.importers.presets import load_preset, preset_names
-    from placer.importers.profiles import load_profile, profile_names
-    from placer.report.terminal_profiles import catalogue
+    from placer.importers.files.presets import load_preset, preset_names
+    from placer.importers.files.profiles import load_profile, profile_names
+    from placer.report.terminal.profiles import catalogue
 
     hardware = [load_profile(name) for name in profile_names()]
     models = [load_preset(name) for name in preset_names()]
@@ -47,7 +47,7 @@ def _list(as_json: bool) -> None:
 
 def _show(name: str, as_json: bool) -> None:
     from placer import Model
-    from placer.report.terminal_profiles import preset_yaml, profile_yaml
+    from placer.report.terminal.profiles import preset_yaml, profile_yaml
 
     found = _find(name)
     if as_json:
@@ -58,8 +58,8 @@ def _show(name: str, as_json: bool) -> None:
 
 
 def _find(name: str) -> "Model | Profile":
-    from placer.importers.presets import load_preset
-    from placer.importers.profiles import find_profile, load_profile
+    from placer.importers.files.presets import load_preset
+    from placer.importers.files.profiles import find_profile, load_profile
 
     try:
         return load_preset(name)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from placer.cli import streams
-from placer.report.terminal_text import printable
+from placer.report.terminal.text import printable
 
 REDRAW_S = 0.2
 FIRST_LOG_S = 3.0

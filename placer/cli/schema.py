@@ -16,6 +16,6 @@ def schema(
     as_json: Json = False,
 ) -> None:
     """Print the JSON Schema of a YAML file, for editors."""
-    from placer.importers.schemas import schema_of
+    from placer.importers.files.schemas import schema_of
 
     streams.print_json(schema_of(kind))

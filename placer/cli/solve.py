@@ -47,7 +47,7 @@ def solve(
     (--tp 8) or narrows it (--tp 4,8), and wins over model.yaml. Ctrl-C ends the search with the
     best plan so far.
     """
-    from placer.importers.job import load_job
+    from placer.importers.files.job import load_job
     from placer.planner.early import checked_inputs
 
     job = load_job(model, seq_len=seq_len, global_batch=global_batch)

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TextIO
 
 from placer.errors import InputError
-from placer.report.terminal_text import printable
+from placer.report.terminal.text import printable
 
 if TYPE_CHECKING:
-    from placer.report.terminal_blocks import Block
+    from placer.report.terminal.blocks import Block
 
 
 def prepare() -> None:
@@ -40,7 +40,7 @@ def print_text(text: str) -> None:
 
 
 def print_report(blocks: "Iterable[Block]") -> None:
-    from placer.report.terminal_blocks import render
+    from placer.report.terminal.blocks import render
 
     print_text(render(blocks, sys.stdout))
 

@@ -41,7 +41,7 @@ def verify(
     if as_json:
         streams.print_json(verification.model_dump(mode="json"))
     else:
-        from placer.report.terminal_verification import verification_report
+        from placer.report.terminal.verification import verification_report
 
         streams.print_report(verification_report(verification))
     if has_error(verification.findings):

@@ -30,13 +30,13 @@ BLOCK_KEYS = (
 class Block:
     """A layer, the embedding or the head."""
 
-    __slots__ = ("backward_s", "forward_s", "paced_s", "saved_bytes", "share", "transfers")
+    __slots__ = ("backward_s", "forward_s", "saved_bytes", "share", "total_s", "transfers")
 
     def __init__(self, work: Work, share: Share, exposed_s: Callable[[Transfer], float]) -> None:
         self.forward_s, self.backward_s = work.forward_s, work.backward_s
         self.saved_bytes, self.share = work.saved_bytes, share
         self.transfers = merged(work.forward_transfers + work.backward_transfers)
-        self.paced_s = work.forward_s + work.backward_s + sum(map(exposed_s, self.transfers))
+        self.total_s = work.forward_s + work.backward_s + sum(map(exposed_s, self.transfers))
         """Both passes, with the traffic that even the best placement leaves exposed."""
 
 
@@ -46,23 +46,23 @@ class Chunk(NamedTuple):
     blocks: tuple[tuple[Block, int], ...]
     forward_s: float
     backward_s: float
-    paced_s: float
+    total_s: float
     saved_bytes: float
     dense: int
     expert: int
 
     @classmethod
     def of(cls, blocks: Sequence[tuple[Block, int]]) -> "Chunk":
-        forward_s = backward_s = paced_s = saved_bytes = 0.0
+        forward_s = backward_s = total_s = saved_bytes = 0.0
         dense = expert = 0
         for block, count in blocks:
             forward_s += count * block.forward_s
             backward_s += count * block.backward_s
-            paced_s += count * block.paced_s
+            total_s += count * block.total_s
             saved_bytes += count * block.saved_bytes
             dense += count * block.share.dense
             expert += count * block.share.expert
-        return cls(tuple(blocks), forward_s, backward_s, paced_s, saved_bytes, dense, expert)
+        return cls(tuple(blocks), forward_s, backward_s, total_s, saved_bytes, dense, expert)
 
 
 class Chunks(NamedTuple):
@@ -116,7 +116,7 @@ class Blocks:
         for count in layout.stage_layers:
             runs.append(self.run(start, count, most))
             start += count
-        pace = max(runs, key=lambda run: run.paced_s)
+        pace = max(runs, key=lambda run: run.total_s)
         embedding, head = self.ends(layout.pp > 1)
         runs[0] = Chunk.of([(embedding, 1), *runs[0].blocks])
         runs[-1] = Chunk.of([*runs[-1].blocks, (head, 1)])

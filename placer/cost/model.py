@@ -136,10 +136,10 @@ class CostModel:
         microbatches = layout.microbatches(self.job.training.global_batch)
         among = chunks.each
         if layout.vpp == 1:
-            busy, idle = schedule.flat_path([chunk.paced_s for chunk in among], microbatches)
+            busy, idle = schedule.flat_path([chunk.total_s for chunk in among], microbatches)
         else:
             among = [chunks.pace, among[0], among[-1]]
-            pace_s, first_s, last_s = (chunk.paced_s for chunk in among)
+            pace_s, first_s, last_s = (chunk.total_s for chunk in among)
             busy, idle = schedule.interleaved_path(
                 pace_s, first_s, last_s, layout.pp, layout.vpp, microbatches
             )

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from placer.cost.kernels import OPERAND_BYTES, Kernels
-from placer.spec.flags import quantized_gather
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
@@ -25,6 +24,8 @@ class ParameterBytes(NamedTuple):
 
 
 def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterBytes:
+    from placer.trainers.megatron.flags import quantized_gather
+
     training = job.training
     gradient = 4 if training.grad_dtype == "fp32" else 2
     weight = gathered = 2.0

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Literal, NamedTuple
 
-from placer.importers.text import one_line
+from placer.importers.files.text import one_line
 from placer.spec.cluster import Cluster
 from placer.spec.host import Product
 

@@ -14,9 +14,9 @@ from placer.emit.nccl_devices import (
 from placer.errors import InputError
 from placer.fabric.node import Node, PathType
 from placer.spec.cluster import Cluster
-from placer.spec.flags import EnvVar, megatron_env
 from placer.spec.launch import Launch
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.flags import EnvVar, megatron_env
 
 _HEADER = """\
 # shellcheck shell=bash disable=SC2155

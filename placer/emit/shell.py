@@ -81,7 +81,7 @@ def _environment() -> "Environment":
 
     # A sandbox, since a saved plan carries its template and may come from anyone.
     return ImmutableSandboxedEnvironment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=FileSystemLoader(Path(__file__).parents[1] / "schedulers/slurm/templates"),
         undefined=StrictUndefined,
         finalize=_words,
         autoescape=True,  # only so that `safe` and super() mark their text

@@ -10,16 +10,16 @@ from placer.planner.losers import why_lost
 from placer.planner.plan import Plan
 from placer.search.candidates import Placed
 from placer.spec.estimate import Estimate
-from placer.spec.flags import megatron_args
 from placer.spec.parameters import count_parameters
 from placer.spec.plan import Alternative, PlacementReport, SolverReport
+from placer.trainers.megatron.flags import megatron_args
 
 
 def assemble(plans: list[Placed], solver: SolverReport | None = None) -> Plan:
     """The first is the plan, and the rest are its runners-up."""
     best = plans[0]
-    cost, workload, wiring, objective = best.candidate
-    job, cluster, layout = cost.job, wiring.network.cluster, workload.layout
+    cost, workload, traffic, objective = best.candidate
+    job, cluster, layout = cost.job, traffic.network.cluster, workload.layout
     won, error = _estimate(best), likely_error(job, cluster.profile)
     alternatives = []
     for other in plans[1:]:
@@ -35,8 +35,8 @@ def assemble(plans: list[Placed], solver: SolverReport | None = None) -> Plan:
     return Plan(
         parameters=count_parameters(job.model, job.training.seq_len),
         layout=layout,
-        gpus_per_node=wiring.gpus_per_node,
-        hosts=wiring.network.names(best.nodes),
+        gpus_per_node=traffic.gpus_per_node,
+        hosts=traffic.network.names(best.nodes),
         estimate=won,
         solver=solver,
         megatron_args=megatron_args(job, layout, cluster),
@@ -57,12 +57,12 @@ def _estimate(placed: Placed) -> Estimate:
 
 
 def _placement(best: Placed, won: Estimate) -> PlacementReport:
-    wiring = best.candidate.wiring
-    default_s = _estimate(Placed.of(best.candidate, wiring.default_order(best.nodes))).step_s
+    traffic = best.candidate.traffic
+    default_s = _estimate(Placed.of(best.candidate, traffic.default_order(best.nodes))).step_s
     return PlacementReport(
         default_order_step_s=default_s,
         gain=1 - won.step_s / default_s,
-        leaves=len(np.unique(wiring.network.leaf[best.nodes])),
-        segment_nodes=wiring.segment_nodes,
-        busiest_link=wiring.busiest_link(best.nodes),
+        leaves=len(np.unique(traffic.network.leaf[best.nodes])),
+        segment_nodes=traffic.segment_nodes,
+        busiest_link=traffic.busiest_link(best.nodes),
     )

@@ -8,17 +8,17 @@ from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
 from placer.spec.estimate import Estimate
-from placer.spec.flags import megatron_caveats
-from placer.spec.rules import violations
 from placer.spec.training import NEWEST_SOFTWARE_YEAR
 from placer.spec.tuning import SCALES
+from placer.trainers import violations
+from placer.trainers.megatron.flags import megatron_caveats
 
 TIGHT_SHARE = 0.97
 """Of the memory limit. Peaks are predicted to about 3%."""
 
 
 def assumptions(placed: Placed, estimate: Estimate) -> list[str]:
-    job, cluster = placed.candidate.cost.job, placed.candidate.wiring.network.cluster
+    job, cluster = placed.candidate.cost.job, placed.candidate.traffic.network.cluster
     tight = estimate.fits and estimate.peak_memory_gib > TIGHT_SHARE * estimate.memory_limit_gib
     return [
         *["Memory is tight: try a few steps first, or raise the profile's fragmentation."] * tight,
@@ -34,8 +34,8 @@ def assumptions(placed: Placed, estimate: Estimate) -> list[str]:
 
 
 def _about_nodes(placed: Placed) -> Iterator[str]:
-    wiring = placed.candidate.wiring
-    network, nodes = wiring.network, placed.nodes
+    traffic = placed.candidate.traffic
+    network, nodes = traffic.network, placed.nodes
     if excluded := network.names(nodes[~np.isin(nodes, network.usable)]):
         yield f"Priced as healthy, though excluded: {hostlist.summarize(excluded)}."
     ports, speed = network.healthy_nics
@@ -44,28 +44,28 @@ def _about_nodes(placed: Placed) -> Iterator[str]:
         yield f"Degraded NICs on {hostlist.summarize(network.names(nodes[weak]))} pace the job."
     if "tp" in placed.routes and placed.routes["tp"].tier != NVLINK:
         yield "TP groups leave their NVLink domain, which few published runs do."
-    elif not wiring.keeps_segments(nodes):
+    elif not traffic.keeps_segments(nodes):
         yield "EP groups are split across racks in this node order; `placer solve` orders nodes."
 
 
 def _about_fabric(placed: Placed) -> Iterator[str]:
-    wiring = placed.candidate.wiring
-    fabric = wiring.network.cluster.fabric
+    traffic = placed.candidate.traffic
+    fabric = traffic.network.cluster.fabric
     if any(route.tier > 0 for route in placed.routes.values()):
-        measured = wiring.network.cluster.profile.is_measured("uplink_scale")
+        measured = traffic.network.cluster.profile.is_measured("uplink_scale")
         untested = "The cost of sharing them" if measured else "Their cost"
         yield f"No other job loads the uplinks. {untested} is arithmetic that no run has tested."
         if not fabric.adaptive_routing:
             yield "Static routing is priced as random hashing onto uplinks."
-    segment_gpus = wiring.segment_nodes * wiring.gpus_per_node
-    strides = {"dp": wiring.layout.tp, "cp": wiring.layout.tp, "pp": segment_gpus}
+    segment_gpus = traffic.segment_nodes * traffic.gpus_per_node
+    strides = {"dp": traffic.layout.tp, "cp": traffic.layout.tp, "pp": segment_gpus}
     spans = (placed.routes[g].local_ranks * s for g, s in strides.items() if g in placed.routes)
-    if wiring.network.has_racks and max(spans, default=0) > segment_gpus:
+    if traffic.network.has_racks and max(spans, default=0) > segment_gpus:
         yield "Racks are as full as planned. Slurm promises only segments, so other nodes may lag."
-    if wiring.positions > 1:
+    if traffic.positions > 1:
         if fabric.kind == "ethernet":
             yield "No published training run checks the model without RDMA; measure the fabric."
-        if wiring.layout.sharding == "fsdp":
+        if traffic.layout.sharding == "fsdp":
             yield "Few published runs check FSDP across nodes; time a short run first."
 
 

@@ -4,15 +4,15 @@ import contextlib
 from pathlib import Path
 from typing import NoReturn, cast
 
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job
-from placer.importers.text import PathLike
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
+from placer.importers.files.text import PathLike
 from placer.planner.inputs import ClusterSource, JobSource
 from placer.spec.cluster import Cluster
-from placer.spec.flags.extras import check_extras, grouped
-from placer.spec.flags.flag import Run
 from placer.spec.job import Job
 from placer.spec.layout import Layout
+from placer.trainers.megatron.flags.extras import check_extras, grouped
+from placer.trainers.megatron.flags.flag import Run
 
 
 class _NeedsLayoutError(Exception):
@@ -35,7 +35,7 @@ def checked_inputs(
         with contextlib.suppress(_NeedsLayoutError):
             check_extras(run, flag)
     if out is not None:
-        from placer.emit.files import check_writable
+        from placer.emit.folder import check_writable
 
         check_writable(job.launch, resolved, Path(out))
     return job, resolved

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterable
 
-from placer.cost.model import CostModel
 from placer.errors import InputError, NoPlanError
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
-from placer.fabric.wiring import Wiring
-from placer.importers.cluster import load_cluster
-from placer.importers.hostfile import read_hostfile
-from placer.importers.text import PathLike
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.hostfile import read_hostfile
+from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.assemble import assemble
 from placer.planner.plan import Plan
@@ -18,8 +17,8 @@ from placer.spec.cluster import Cluster
 from placer.spec.defaults import complete_layout
 from placer.spec.job import Job
 from placer.spec.layout import Layout
-from placer.spec.rules import violations
 from placer.spec.rules.pipeline import chunks_within_depth
+from placer.trainers import cost_model, violations
 
 
 def evaluate(
@@ -48,8 +47,8 @@ def evaluate(
     whole = complete_layout(job, resolved.profile, gpus, job.layout)
     if broken := violations(job, whole, resolved.profile):
         raise _illegal(why for _, why in broken)
-    cost, network = CostModel(job, resolved.profile, resolved.fabric), Network(resolved)
-    candidate = Candidate(cost, cost.workload(whole), Wiring(job.model, whole, network))
+    cost, network = cost_model(job, resolved.profile, resolved.fabric), Network(resolved)
+    candidate = Candidate(cost, cost.workload(whole), JobTraffic(job.model, whole, network))
     plan = assemble([Placed.of(candidate, network.numbers(order))])
     if out is not None:
         plan.write(out)

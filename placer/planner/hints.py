@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from placer.cost.estimate import estimate
-from placer.cost.model import CostModel
 from placer.search.candidates import Placed
 from placer.spec.job import Job
 from placer.spec.layout import Layout
-from placer.spec.rules import violations
+from placer.trainers import cost_model, violations
 
 LEAST_GAIN = 0.02
 LEAST_DISPATCHER_GAIN = 0.1
@@ -24,8 +23,8 @@ class _Change(NamedTuple):
 
 
 def hints(placed: Placed) -> list[str]:
-    cost, workload, wiring, _ = placed.candidate
-    cluster = wiring.network.cluster
+    cost, workload, traffic, _ = placed.candidate
+    cluster = traffic.network.cluster
     step_s = estimate(cost, workload, placed.routes).step_s
     found = []
     for change in _changes(cost.job, workload.layout):
@@ -34,7 +33,7 @@ def hints(placed: Placed) -> list[str]:
         layout = workload.layout.model_copy(update=change.layout)
         if violations(job, layout, cluster.profile):
             continue
-        other = CostModel(job, cluster.profile, cluster.fabric)
+        other = cost_model(job, cluster.profile, cluster.fabric)
         changed = estimate(other, other.workload(layout), placed.routes)
         if changed.fits and (gain := 1 - changed.step_s / step_s) >= change.least_gain:
             found.append(

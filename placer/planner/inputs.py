@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from placer.errors import InputError
-from placer.importers.job import load_job, load_pins
-from placer.importers.text import PathLike
+from placer.importers.files.job import load_job, load_pins
+from placer.importers.files.text import PathLike
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job

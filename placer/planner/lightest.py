@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from placer.cost.estimate import stage_memory
 from placer.cost.model import CostModel
-from placer.search.space import Grids, Space
+from placer.search.layout.space import Grids, Space
 from placer.spec.estimate import StageMemory
 from placer.spec.layout import Layout, even_stages
 

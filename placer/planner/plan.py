@@ -9,10 +9,10 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from placer.errors import InputError
-from placer.importers.text import PathLike, name_of, read_text
+from placer.importers.files.text import PathLike, name_of, read_text
 from placer.spec.plan import PlanData
-from placer.spec.rules import violations
 from placer.spec.units import MIB
+from placer.trainers import violations
 
 MAX_PLAN_BYTES = 64 * MIB
 
@@ -24,7 +24,7 @@ class Plan(PlanData):
 
     def write(self, directory: PathLike) -> list[Path]:
         """Write plan.json, the launch files and the report. No other file there is touched."""
-        from placer.emit.files import render, write_texts
+        from placer.emit.folder import render, write_texts
         from placer.report.html.page import report_html
 
         return write_texts(render(self) | {"report.html": report_html(self)}, Path(directory))

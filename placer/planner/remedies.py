@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from placer.cost.model import CostModel
 from placer.search.clock import Clock
 from placer.search.feasibility import first_fit
-from placer.search.space import Sizes
+from placer.search.layout.space import Sizes
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.pins import Pins
+from placer.trainers import cost_model
 
 MOST_NODES_TRIED = 4096
 
@@ -19,7 +20,7 @@ def remedies(cost: CostModel, cluster: Cluster, sizes: Sizes, clock: Clock) -> I
     """Once the clock is up, nothing more is tried."""
 
     def with_job(job: Job) -> Layout | None:
-        changed = CostModel(job, cluster.profile, cluster.fabric)
+        changed = cost_model(job, cluster.profile, cluster.fabric)
         return None if clock.is_up() else first_fit(changed, cluster, sizes)
 
     def fits_on(other: Sizes) -> bool:

@@ -2,15 +2,15 @@
 
 from placer.errors import NoPlanError
 from placer.fabric.network import Network
-from placer.importers.text import PathLike
+from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.plan import Plan, PlanSource, as_plan
 from placer.planner.shrink import CHECKPOINT_KEYS, shrink
 from placer.planner.solve import Run
 from placer.search.candidates import is_below
 from placer.search.clock import Clock
-from placer.search.gap import Progress, improve
-from placer.search.repair import repair
+from placer.search.placement.repair import repair
+from placer.search.placement.search import Progress, improve
 from placer.search.solver import Solution
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
@@ -68,15 +68,15 @@ def _without(old: PlanData, dead: set[str]) -> tuple[Cluster, list[str]]:
 
 
 def _with_spares(old: PlanData, run: Run) -> tuple[Plan, list[str]] | None:
-    placer, network = run.placer(), run.network
-    candidate = placer.candidate(run.cost.workload(old.layout))
+    placement, network = run.placement(), run.network
+    candidate = placement.candidate(run.cost.workload(old.layout))
     nodes = network.numbers(old.hosts)
-    if not candidate.wiring.keeps_segments(nodes):
+    if not candidate.traffic.keeps_segments(nodes):
         candidate = candidate.in_segments_of(1)
     mended = repair(candidate, nodes, network.usable, run.clock)
     if mended is None:
         return None
-    afresh, bound_s = improve(placer, candidate, mended)
+    afresh, bound_s = improve(placement, candidate, mended)
     plan = run.plan(Solution([mended], bound_s))
     notes = [_replacements(old.hosts, plan.hosts)]
     if is_below(afresh.value_s, mended.value_s):

@@ -8,11 +8,11 @@ from placer.planner.no_plan import any_fit
 from placer.planner.plan import Plan
 from placer.planner.solve import DEFAULT_TOP, Run
 from placer.search.solver import Solution
-from placer.spec.flags.extras import BUCKET_FLAG
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.pins import Pins
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.flags.extras import BUCKET_FLAG
 
 CHECKPOINT_KEYS = ("tp", "pp", "vpp", "ep", "etp", "stage_layers", "sharding", "dp_overlap")
 """These shape the distributed optimizer's buffers, which Megatron saves as they are by default."""

@@ -2,10 +2,9 @@
 
 from typing import get_args
 
-from placer.cost.model import CostModel
 from placer.errors import InputError, NoPlanError
 from placer.fabric.network import Network
-from placer.importers.text import PathLike
+from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.assemble import assemble
 from placer.planner.early import checked_inputs
@@ -13,12 +12,13 @@ from placer.planner.no_plan import explain
 from placer.planner.plan import Plan
 from placer.search.clock import Clock
 from placer.search.feasibility import first_fit
-from placer.search.layouts import LayoutTree
-from placer.search.placing import Placer
+from placer.search.layout.space import Sizes, Space
+from placer.search.layout.tree import LayoutTree
+from placer.search.placement.search import PlacementSearch
 from placer.search.solver import Progress, Solution, search
-from placer.search.space import Sizes, Space
 from placer.spec.job import Job
 from placer.spec.plan import Objective, SolverReport
+from placer.trainers import cost_model
 
 DEFAULT_TOP = 5
 
@@ -67,7 +67,7 @@ class Run:
 
     def __init__(self, job: Job, network: Network, clock: Clock, progress: Progress | None) -> None:
         self.network, self.clock, self.progress = network, clock, progress or (lambda _: None)
-        self.cost = CostModel(job, network.cluster.profile, network.cluster.fabric)
+        self.cost = cost_model(job, network.cluster.profile, network.cluster.fabric)
         self._priced = 0
 
     def any_size(self) -> Sizes:
@@ -78,17 +78,19 @@ class Run:
         cost, cluster, solution = self.cost, self.network.cluster, None
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if first_fit(cost, cluster, sizes):
-            placer = self.placer(objective)
-            tree = LayoutTree(cost, Space(cost.job, cost.profile, sizes, placer.pools), objective)
-            solution = search(tree, placer, top, self.progress)
+            placement = self.placement(objective)
+            tree = LayoutTree(
+                cost, Space(cost.job, cost.profile, sizes, placement.pools), objective
+            )
+            solution = search(tree, placement, top, self.progress)
             self._priced += tree.priced
         if solution is None:
             self.progress("nothing fits: looking for the smallest change that works")
             raise NoPlanError(explain(cost, cluster, sizes, self.clock))
         return solution
 
-    def placer(self, objective: Objective = "step-time") -> Placer:
-        return Placer(self.cost, self.network, self.network.usable, objective, self.clock)
+    def placement(self, objective: Objective = "step-time") -> PlacementSearch:
+        return PlacementSearch(self.cost, self.network, self.network.usable, objective, self.clock)
 
     def plan(self, solution: Solution) -> Plan:
         best = solution.plans[0]

@@ -5,11 +5,11 @@ import textwrap
 import yaml
 
 from placer.report.schema_hint import schema_hint
-from placer.spec.flags.details import lacking_details
 from placer.spec.job import Job
 from placer.spec.model import ImportedModel, Model
 from placer.spec.parameters import count_parameters
 from placer.spec.training import Training
+from placer.trainers.megatron.flags.details import lacking_details
 
 _NO_TRAINING = """\
 # A config.json does not say how the model is trained. Give `placer solve` --seq-len and

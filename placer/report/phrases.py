@@ -1,6 +1,6 @@
 """What the terminal and the page both say of a plan."""
 
-from placer.report.terminal_text import counted, percent, seconds
+from placer.report.terminal.text import counted, percent, seconds
 from placer.spec.estimate import Estimate
 from placer.spec.layout import Layout
 from placer.spec.plan import Change, SolverReport

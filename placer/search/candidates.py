@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from placer.cost.model import CostModel, Workload
 from placer.errors import DisprovedBoundError
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.routes import Route, Routes
-from placer.fabric.wiring import Wiring
 from placer.spec.estimate import GroupName
 from placer.spec.layout import Layout
 from placer.spec.plan import Objective
@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 
     cost: CostModel
     workload: Workload
-    wiring: Wiring
+    traffic: JobTraffic
     objective: Objective = "step-time"
 
     @property
@@ -32,8 +32,8 @@ class Candidate(NamedTuple):
 
     def in_segments_of(self, nodes: int) -> "Candidate":
         """The same layout, with shorter runs of nodes held to one rack than its groups ask for."""
-        wiring = Wiring(self.cost.job.model, self.workload.layout, self.wiring.network, nodes)
-        return self._replace(wiring=wiring)
+        traffic = JobTraffic(self.cost.job.model, self.workload.layout, self.traffic.network, nodes)
+        return self._replace(traffic=traffic)
 
     def term_s(self, group: GroupName, route: Route) -> float:
         return (
@@ -56,7 +56,7 @@ class Placed(NamedTuple):
 
     @classmethod
     def of(cls, candidate: Candidate, nodes: Ints, routes: Routes | None = None) -> "Placed":
-        routes = candidate.wiring.routes(nodes) if routes is None else routes
+        routes = candidate.traffic.routes(nodes) if routes is None else routes
         return cls(candidate, nodes, routes, candidate.value_s(routes))
 
     def beats(self, other: "Placed | None") -> bool:
@@ -67,7 +67,7 @@ class Placed(NamedTuple):
 
     def crossings(self) -> int:
         """Flows on uplinks, over all switches and groups."""
-        return sum(int(loads.sum()) for loads in self.candidate.wiring.loads(self.nodes).values())
+        return sum(int(loads.sum()) for loads in self.candidate.traffic.loads(self.nodes).values())
 
     def _tie_break(self) -> tuple[float, float, int]:
         cost, workload, _, _ = self.candidate

@@ -38,7 +38,7 @@ class Capacity:
         for _ in range(NEWTON_STEPS):
             held = slope = 0.0
             for rank, (base, rate, most) in enumerate(limits):
-                time_s = rank_s - (timing.head.paced_s if rank == timing.pp - 1 else 0)
+                time_s = rank_s - (timing.head.total_s if rank == timing.pp - 1 else 0)
                 count, gain = min(
                     (time_s / timing.layer_s, 1 / timing.layer_s),
                     (base + rate * time_s, rate),

@@ -2,10 +2,10 @@
 
 from placer.cost.model import CostModel
 from placer.fabric.network import Network
-from placer.search.frontier import depth_first
-from placer.search.layouts import LayoutTree
-from placer.search.pools import graded_pools
-from placer.search.space import Sizes, Space
+from placer.search.layout.frontier import depth_first
+from placer.search.layout.space import Sizes, Space
+from placer.search.layout.tree import LayoutTree
+from placer.search.placement.pools import graded_pools
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout

@@ -84,8 +84,8 @@ class Overheads:
         exposed_s += data.exposed_s(window_s)
 
         # A slower chunk widens the window, but by no more than it lengthens the path.
-        window_s = min(window_s, path.paced_s * self._window_share(vpp))
-        step_s = path.paced_s + path.compute_s * self._straggling + self._update_s
+        window_s = min(window_s, path.total_s * self._window_share(vpp))
+        step_s = path.total_s + path.compute_s * self._straggling + self._update_s
         step_s += self.cost.scheduling_s(layout, vpp or 2) + tail_s + sends_s
         return Floor(step_s + data.exposed_s(window_s), exposed_s)
 

@@ -12,7 +12,7 @@ from placer.cost.memory import BACKWARD_SHARE
 from placer.cost.model import CostModel
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.traffic import exposed_s
-from placer.search.space import Grids, Space
+from placer.search.layout.space import Grids, Space
 from placer.spec.layout import Layout
 from placer.spec.parameters import layer_share
 from placer.spec.ranks import Ints

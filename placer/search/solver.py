@@ -3,13 +3,11 @@
 import math
 from typing import NamedTuple
 
-from placer.search.branch import Branch
 from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, is_below
-from placer.search.frontier import Frontier
-from placer.search.gap import CLOSE_ENOUGH, close_gap
-from placer.search.gap import Progress as Progress
-from placer.search.layouts import LayoutTree
-from placer.search.placing import Placer
+from placer.search.layout.frontier import Branch, Frontier
+from placer.search.layout.tree import LayoutTree
+from placer.search.placement.search import CLOSE_ENOUGH, PlacementSearch, close_gap
+from placer.search.placement.search import Progress as Progress
 from placer.spec.layout import Layout
 
 PROGRESS_EVERY = 500
@@ -40,14 +38,18 @@ def degrees(layout: Layout) -> tuple[int, ...]:
     return layout.tp, layout.pp, layout.cp, layout.dp, layout.ep
 
 
-def search(tree: LayoutTree, placer: Placer, top: int, progress: Progress) -> Solution | None:
+def search(
+    tree: LayoutTree, placement: PlacementSearch, top: int, progress: Progress
+) -> Solution | None:
     """None if no layout is legal, fits in memory and can be placed."""
-    return _Search(tree, placer, top, progress).run()
+    return _Search(tree, placement, top, progress).run()
 
 
 class _Search:
-    def __init__(self, tree: LayoutTree, placer: Placer, top: int, progress: Progress) -> None:
-        self.tree, self.placer, self.top, self.progress = tree, placer, top, progress
+    def __init__(
+        self, tree: LayoutTree, placement: PlacementSearch, top: int, progress: Progress
+    ) -> None:
+        self.tree, self.placement, self.top, self.progress = tree, placement, top, progress
         self.best_of: dict[tuple[int, ...], Placed] = {}
         self.started: list[tuple[float, Placed]] = []
         """Each layout that has a placement, with its bound."""
@@ -58,7 +60,7 @@ class _Search:
         self.cut_short = self.hasty = False
 
     def run(self) -> Solution | None:
-        frontier, clock = Frontier(self.tree.roots()), self.placer.clock
+        frontier, clock = Frontier(self.tree.roots()), self.placement.clock
         while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
             if clock.is_up() or (self.steps >= MOST_STEPS and not clock.has_limit):
                 self.cut_short = True
@@ -70,7 +72,7 @@ class _Search:
         if not self.best_of:
             return None
         start = self._leaders()[0]
-        best, bound_s = close_gap(self.placer, self.started, start, self.progress)
+        best, bound_s = close_gap(self.placement, self.started, start, self.progress)
         self.best_of[degrees(best.candidate.workload.layout)] = best
         bound_s = min(frontier.bound_s, bound_s, best.value_s)
         return Solution(self._leaders(), bound_s, self.cut_short or clock.stopped)
@@ -97,8 +99,8 @@ class _Search:
             frontier.add(branch.grow(), branch)
         elif branch.workload is not None:
             # A whole layout waits once more, at its bound on this cluster, before it is placed.
-            candidate = self.placer.candidate(branch.workload)
-            bound_s = self.placer.bound_s(candidate)
+            candidate = self.placement.candidate(branch.workload)
+            bound_s = self.placement.bound_s(candidate)
             if bound_s <= branch.bound_s * (1 + TOLERANCE):
                 self._place(candidate, max(bound_s, branch.bound_s))
             elif bound_s < math.inf:
@@ -115,7 +117,7 @@ class _Search:
     def _place(self, candidate: Candidate, bound_s: float) -> None:
         # A layout that cannot win needs only a placement that is good enough to rank it.
         leading = bound_s < self.best_s
-        placed = self.placer.start(candidate, bound_s * (1 if leading else 1 + CLOSE_ENOUGH))
+        placed = self.placement.start(candidate, bound_s * (1 if leading else 1 + CLOSE_ENOUGH))
         check_bound(bound_s, placed.value_s, candidate.workload.layout)
         self.started.append((bound_s, placed))
         key = degrees(candidate.workload.layout)

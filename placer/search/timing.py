@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 
 from placer.cost.blocks import Block, Chunks
 from placer.cost.model import CostModel
-from placer.search.branch import SLACK
+from placer.search.layout.frontier import SLACK
 from placer.spec.layout import Layout
 
 
 class Path(NamedTuple):
     """At least this much of a step is passes through blocks."""
 
-    paced_s: float
+    total_s: float
     compute_s: float
     exposed_s: float
 
     def with_any_recompute(self) -> "Path":
         """Recomputing more only lengthens a path, but may double its traffic, or hide it."""
-        return Path(self.paced_s, max(0.0, 2 * self.compute_s - self.paced_s), 0.0)
+        return Path(self.total_s, max(0.0, 2 * self.compute_s - self.total_s), 0.0)
 
 
 class Timing:
@@ -35,21 +35,21 @@ class Timing:
         self.microbatches = layout.microbatches(cost.job.training.global_batch)
         self.blocks = blocks = cost.blocks(layout)
         self.embedding, self.head = blocks.ends(layout.pp > 1)
-        self.ends_s = self.embedding.paced_s + self.head.paced_s
+        self.ends_s = self.embedding.total_s + self.head.total_s
         counts = cost.kind_counts
         plain = {kind: blocks.layer(kind) for kind in counts}
         again = {kind: blocks.layer(kind, layout.recompute == "full") for kind in counts}
         main = cost.main_kinds
-        self.total_s = self.ends_s + sum(n * plain[kind].paced_s for kind, n in counts.items())
-        self.layer_s = min(plain[kind].paced_s for kind in main)
+        self.total_s = self.ends_s + sum(n * plain[kind].total_s for kind, n in counts.items())
+        self.layer_s = min(plain[kind].total_s for kind in main)
         fullest_s = math.ceil(self.cost.main_layers / self.pp) * self.layer_s
         self.even_s = max(self.total_s / self.pp, fullest_s)
         """Some rank takes this long for each microbatch."""
-        self.again_s = min(again[kind].paced_s - plain[kind].paced_s for kind in counts)
+        self.again_s = min(again[kind].total_s - plain[kind].total_s for kind in counts)
         """What recomputing a layer adds."""
         self._plain, self._again = list(plain.values()), list(again.values())
         self._main = {each[kind] for kind in main for each in (plain, again)}
-        self._others_s = sum(n * again[k].paced_s for k, n in counts.items() if k not in main)
+        self._others_s = sum(n * again[k].total_s for k, n in counts.items() if k not in main)
         self._compute_share = min(map(_compute_share, self._plain + self._again))
         self._main_exposed_share = 1 - max(map(_compute_share, self._main))
         self._any_exposed_share = 1 - max(map(_compute_share, self._plain + self._again))
@@ -79,15 +79,15 @@ class Timing:
 
     def exact(self, layout: Layout, chunks: Chunks) -> tuple[Path, float]:
         """A whole layout's path, and its passes through main layers over an even share of them."""
-        paced_s = compute_s = passes = 0.0
+        total_s = compute_s = passes = 0.0
         busy, idle = self.cost.critical_path(layout, chunks)
         for times, chunk in busy + idle:
-            paced_s += times * chunk.paced_s
+            total_s += times * chunk.total_s
             compute_s += times * (chunk.forward_s + chunk.backward_s)
             passes += times * sum(count for block, count in chunk.blocks if block in self._main)
         even_passes = self.microbatches * self.cost.main_layers / self.pp
-        exposed_s = max(0.0, paced_s * SLACK - compute_s)
-        return Path(paced_s, compute_s, exposed_s), passes / even_passes
+        exposed_s = max(0.0, total_s * SLACK - compute_s)
+        return Path(total_s, compute_s, exposed_s), passes / even_passes
 
     def least_run_s(self, layers: int, recomputed: int) -> float:
         """Of any chunk with this many layers, when a chunk's first `recomputed` are."""
@@ -105,18 +105,18 @@ class Timing:
         backward_s += (layers - again) * max(block.backward_s for block in self._plain)
         return layers * max(block.forward_s for block in self._plain), backward_s
 
-    def _path(self, paced_s: float, chunk_passes: int) -> Path:
+    def _path(self, total_s: float, chunk_passes: int) -> Path:
         m = self.microbatches
-        compute_s = self._compute_share * paced_s - m * self._ends_exposed_s
-        layers_s = paced_s - m * self.ends_s
+        compute_s = self._compute_share * total_s - m * self._ends_exposed_s
+        layers_s = total_s - m * self.ends_s
         main_s = layers_s - chunk_passes * self._others_s
         exposed_s = max(0.0, layers_s * self._any_exposed_share, main_s * self._main_exposed_share)
-        return Path(paced_s, max(0.0, compute_s), exposed_s)
+        return Path(total_s, max(0.0, compute_s), exposed_s)
 
     @functools.cached_property
     def _sums_s(self) -> NDArray[np.float64]:
         each_s = dict(zip(self.cost.kind_counts, self._plain, strict=True))
-        return np.cumsum([0.0, *(each_s[kind].paced_s for kind in self.cost.kinds)])
+        return np.cumsum([0.0, *(each_s[kind].total_s for kind in self.cost.kinds)])
 
 
 def _compute_s(block: Block) -> float:
@@ -124,4 +124,4 @@ def _compute_s(block: Block) -> float:
 
 
 def _compute_share(block: Block) -> float:
-    return _compute_s(block) / block.paced_s
+    return _compute_s(block) / block.total_s

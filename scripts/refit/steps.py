@@ -9,7 +9,7 @@ import numpy as np
 
 from placer.advise.cases import Case
 from placer.advise.scores import Predicted, is_recent
-from placer.importers.runs import Run
+from placer.importers.files.runs import Run
 from placer.spec.profile import Profile
 from placer.spec.tuning import SCALES, Tuning
 from scripts.refit import collectives

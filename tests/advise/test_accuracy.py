@@ -7,7 +7,7 @@ import pytest
 import placer
 from placer.advise.accuracy import accuracy
 from placer.advise.scores import Predicted, score
-from placer.importers.runs import Run
+from placer.importers.files.runs import Run
 from placer.spec.estimate import Estimate
 from tests.helpers.commands import run
 from tests.helpers.paths import ROOT

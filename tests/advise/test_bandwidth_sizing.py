@@ -14,7 +14,7 @@ from placer.advise.bandwidth.demand import demands, hungriest_of
 from placer.advise.bandwidth.solving import Solver
 from placer.advise.bandwidth.workers import Workers
 from placer.cost.traffic import burst_s
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.planner.inputs import pinned_job
 from placer.spec.sizing import ScalePoint
 from tests.helpers.measurements import nccl_test, statuses, verified

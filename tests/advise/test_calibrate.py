@@ -13,7 +13,7 @@ from benchmarks.calibration import timed_runs, trials
 from placer.cost.collectives import Links
 from placer.fabric.network import Nics
 from placer.fabric.routes import unshared_route
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from tests.helpers.commands import run
 from tests.helpers.megatron_jobs import LOG, read_log
 from tests.helpers.paths import SAMPLES, needs_samples

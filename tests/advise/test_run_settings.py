@@ -3,7 +3,7 @@
 import pytest
 
 from placer.advise.run_settings import job_of, layout_of
-from placer.importers.runs import Run
+from placer.importers.files.runs import Run
 
 SHAPE = {"layers": 80, "hidden": 8192, "ffn_hidden": 28672, "heads": 64, "vocab": 128256}
 EXPERTS = {"experts": 8, "top_k": 2, "ep": 8, "pp": 4}

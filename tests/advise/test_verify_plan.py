@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 import placer
-from placer.emit.preflight import preflight_sbatch, probes
 from placer.errors import InputError
+from placer.schedulers.slurm.preflight import preflight_sbatch, probes
 from tests.helpers.measurements import codes, item, megatron_log, nccl_test, statuses, verified
 from tests.helpers.megatron_jobs import LOG
 

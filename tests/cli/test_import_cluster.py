@@ -3,7 +3,7 @@ import subprocess
 import yaml
 
 import placer
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from tests.helpers.commands import run
 from tests.helpers.launches import TINY
 from tests.helpers.paths import EXAMPLES, SAMPLES, needs_samples

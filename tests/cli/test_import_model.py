@@ -3,8 +3,8 @@ import json
 import pytest
 
 import placer
-from placer.importers.hugging_face import import_model
-from placer.importers.job import load_job
+from placer.importers.files.job import load_job
+from placer.importers.huggingface.model import import_model
 from tests.helpers.commands import example, run
 from tests.helpers.hugging_face import RELEASED, SMALL, config
 

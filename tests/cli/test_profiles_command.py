@@ -7,7 +7,7 @@ from tests.helpers.paths import ROOT
 
 def test_the_list_has_every_shipped_profile_and_preset(cli):
     profiles = {path.stem for path in ROOT.glob("hardware_profiles/[!_]*.yaml")}
-    presets = {path.stem for path in ROOT.glob("placer/importers/model_presets/*.yaml")}
+    presets = {path.stem for path in ROOT.glob("placer/importers/files/model_presets/*.yaml")}
     listed = cli("profiles", "--json").json()
     assert {entry["name"] for entry in listed["profiles"]} == profiles
     assert {entry["name"] for entry in listed["presets"]} == presets

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from placer.spec.flags import megatron_args, megatron_config, megatron_env
+from placer.trainers.megatron.flags import megatron_args, megatron_config, megatron_env
 from tests.helpers.paths import ROOT
 
 

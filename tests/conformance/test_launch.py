@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from placer.emit.slurm import block_conf, tree_conf
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
+from placer.schedulers.slurm.topology import block_conf, tree_conf
 from tests.conformance.real_slurm import SLURM_24_11, SLURM_NEWEST, slurm_cluster
 from tests.conformance.slurm_user import Site
 from tests.helpers.launches import INTERLEAVED, INTERLEAVED_RACKS, fake_sysfs, plan_on, write

@@ -3,7 +3,7 @@ each task was given, and prints the two kinds of line that preflight reads."""
 
 import pytest
 
-from placer.emit.preflight import probes
+from placer.schedulers.slurm.preflight import probes
 from tests.conformance.real_slurm import SLURM_24_11, SLURM_NEWEST, slurm_cluster
 from tests.conformance.slurm_user import Site
 from tests.helpers.launches import INTERLEAVED, plan_on

@@ -4,7 +4,7 @@ import pytest
 
 import placer
 from placer.cost.schedule import in_flight
-from placer.spec.flags import megatron_args
+from placer.trainers.megatron.flags import megatron_args
 from tests.conformance.real_megatron import ask_megatron, planned_stages
 from tests.helpers.paths import ROOT
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from placer.importers.hugging_face import import_model
-from placer.importers.job import load_job, load_pins
+from placer.importers.files.job import load_job, load_pins
+from placer.importers.huggingface.model import import_model
 from placer.spec.defaults import complete_layout
-from placer.spec.flags import megatron_caveats
-from placer.spec.flags.details import DETAILS
 from placer.spec.parameters import Share
+from placer.trainers.megatron.flags import megatron_caveats
+from placer.trainers.megatron.flags.details import DETAILS
 from tests.conformance.real_megatron import ask_megatron, config_fields
 from tests.conformance.test_megatron_plans import rank_shares
 from tests.helpers.hugging_face import RELEASED, SMALL, sample_counts

@@ -3,8 +3,8 @@
 import itertools
 import re
 
-from placer.emit.launch import launch_sbatch
-from placer.spec.flags import megatron_env
+from placer.schedulers.slurm.launch import launch_sbatch
+from placer.trainers.megatron.flags import megatron_env
 from tests.conformance.real_megatron import ask_megatron
 from tests.helpers.launches import plan_on
 

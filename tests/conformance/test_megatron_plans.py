@@ -5,9 +5,9 @@ import random
 import pytest
 
 from placer.cost.schedule import in_flight
-from placer.spec.flags import megatron_caveats
 from placer.spec.parameters import Share, embedding_share, head_share, layer_share, padded_vocab
 from placer.spec.ranks import rank_groups
+from placer.trainers.megatron.flags import megatron_caveats
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
 from tests.helpers.random_layouts import legal_trial
 

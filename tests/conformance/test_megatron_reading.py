@@ -5,10 +5,10 @@ import json
 import subprocess
 import sys
 
-from placer.importers.megatron.given import flags_of
-from placer.importers.megatron.reading import read_flags
 from placer.spec.finding import has_error
-from placer.spec.rules import violations
+from placer.trainers import violations
+from placer.trainers.megatron.reading.given import flags_of
+from placer.trainers.megatron.reading.reading import read_flags
 from tests.conformance.real_megatron import planned_stages
 from tests.helpers.megatron_jobs import CLUSTER, SHAPE
 from tests.helpers.paths import ROOT

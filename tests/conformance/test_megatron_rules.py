@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from placer.spec.rules import RULES
+from placer.trainers import RULES
 from tests.conformance.real_megatron import ask_megatron
 from tests.helpers.random_layouts import CHOICES, changed, illegal_trial, legal_trial
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from placer.emit.slurm import block_conf, topology_yaml, tree_conf
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
+from placer.schedulers.slurm.topology import block_conf, topology_yaml, tree_conf
 from placer.spec.hostlist import compress
 from tests.conformance.real_slurm import SLURM_24_11, SLURM_NEWEST, slurm_cluster
 from tests.helpers.launches import INTERLEAVED, UNEVEN_THREE_TIERS, racks, switches

@@ -8,7 +8,7 @@ from placer.cost.collectives import Links, ring_wire_bytes
 from placer.cost.routing import Routing
 from placer.fabric.network import Nics
 from placer.fabric.routes import unshared_route
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 
 GB, GIB = 1e9, 2**30
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send"]

@@ -3,7 +3,7 @@
 import pytest
 
 from placer.cost.flops import flops_per_token
-from placer.importers.presets import load_preset
+from placer.importers.files.presets import load_preset
 from tests.cost.priced import priced
 
 DATA_SHEET = {

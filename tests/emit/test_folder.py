@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from placer.emit.files import render
+from placer.emit.folder import render
 from placer.errors import InputError
 from tests.helpers.launches import INTERLEAVED, INTERLEAVED_RACKS, plan_on, write
 from tests.helpers.nodes import AWKWARD_TEXT, GPU_IDS, NIC_IDS, with_host

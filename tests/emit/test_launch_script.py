@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import placer
-from placer.emit.launch import launch_sbatch
 from placer.emit.shell import quote
 from placer.errors import InputError
+from placer.schedulers.slurm.launch import launch_sbatch
 from tests.helpers.launches import INTERLEAVED, INTERLEAVED_RACKS, TINY, plan_on, sbatch_options
 
 HOSTILE_NAME = "x $(id)\n#SBATCH --uid=0"

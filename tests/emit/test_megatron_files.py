@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from placer.emit.megatron import megatron_args_sh, megatron_yaml
-from placer.importers.job import load_job, load_pins
+from placer.importers.files.job import load_job, load_pins
 from placer.spec.defaults import complete_layout
-from placer.spec.flags import megatron_args
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.files import megatron_args_sh, megatron_yaml
+from placer.trainers.megatron.flags import megatron_args
 from tests.helpers.random_layouts import cluster_of
 
 AWKWARD = ["a b", "$HOME", "`id`", "$(touch made)", "it's", '"', "end\\", "two\nlines", ")", "*"]

@@ -6,12 +6,12 @@ import pytest
 
 from placer.emit.nccl_env import cluster_env, expected_devices, host_expectations, nccl_env
 from placer.errors import InputError
-from placer.importers.job import load_job
+from placer.importers.files.job import load_job
 from placer.spec.cluster import Cluster
-from placer.spec.flags import EnvVar
 from placer.spec.launch import Launch
 from placer.spec.layout import Layout
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.flags import EnvVar
 from tests.helpers.nodes import AWKWARD_TEXT, GPU_IDS, PROFILES, cluster_of, sourced, with_host
 
 DGX_HCAS = "=mlx5_0,mlx5_3,mlx5_4,mlx5_5,mlx5_6,mlx5_9,mlx5_10,mlx5_11"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from placer.emit.preflight import probes, rank_of_task
+from placer.schedulers.slurm.preflight import probes, rank_of_task
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
 from placer.spec.ranks import rank_groups
 from tests.helpers.launches import INTERLEAVED, TINY, plan_on

@@ -3,8 +3,8 @@
 import pytest
 from ruamel.yaml import YAML
 
-from placer.emit.slurm import block_conf, topology_yaml, tree_conf
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
+from placer.schedulers.slurm.topology import block_conf, topology_yaml, tree_conf
 from tests.helpers.launches import INTERLEAVED, UNEVEN_THREE_TIERS, switches
 from tests.helpers.nodes import AWKWARD_TEXT
 

@@ -11,7 +11,7 @@ import pytest
 import placer
 from placer.fabric.network import Network, Nics, cluster_graph
 from placer.fabric.routes import NVLINK, expected_fullest_bin, flow_bytes_per_s, unshared_route
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.spec.ranks import rank_groups
 from tests.helpers.placements import MODEL, leaves_cluster, random_case
 
@@ -60,11 +60,11 @@ def walk(case, group, hosts):
 @pytest.mark.parametrize("seed", range(40))
 def test_loads_equal_a_walk_of_every_edge(seed):
     case = random_case(seed, 4, 12)
-    wiring = case.placer()[1].wiring
-    network = wiring.network
+    traffic = case.placer()[1].traffic
+    network = traffic.network
     hosts = random.Random(seed).sample(case.cluster.usable_nodes(), case.positions)
-    routes = wiring.routes(network.numbers(hosts))
-    for group, counted in wiring.loads(network.numbers(hosts)).items():
+    routes = traffic.routes(network.numbers(hosts))
+    for group, counted in traffic.loads(network.numbers(hosts)).items():
         loads = Counter({network.switches[s]: int(counted[s]) for s in np.flatnonzero(counted)})
         walked, local_ranks = walk(case, group, hosts)
         assert routes[group].local_ranks == local_ranks

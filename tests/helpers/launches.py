@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import placer
-from placer.emit.files import render, write_texts
+from placer.emit.folder import render, write_texts
 
 TINY = {"layers": 8, "hidden": 1024, "ffn_hidden": 4096, "heads": 16, "vocab": 32000}
 

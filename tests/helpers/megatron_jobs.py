@@ -2,9 +2,9 @@
 
 from placer.advise.checks import environment, flags, launcher, layout
 from placer.advise.checks.subject import read_subject
-from placer.importers.cluster import load_cluster
-from placer.importers.megatron.log import logged_flags
-from placer.importers.megatron.reading import read_flags
+from placer.importers.files.cluster import load_cluster
+from placer.trainers.megatron.reading.log import logged_flags
+from placer.trainers.megatron.reading.reading import read_flags
 
 CLUSTER = load_cluster({"profile": "hgx-h100", "nodes": "gpu[1-8]"})
 SHAPE = (

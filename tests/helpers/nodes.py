@@ -2,7 +2,7 @@
 
 import subprocess
 
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from tests.helpers.paths import ROOT
 
 PROFILES = sorted(path.stem for path in (ROOT / "hardware_profiles").glob("[!_]*.yaml"))

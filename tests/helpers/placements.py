@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placer.cost.model import CostModel
 from placer.fabric.network import Network
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job, load_pins
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job, load_pins
 from placer.search.candidates import Placed
 from placer.search.clock import Clock
-from placer.search.placing import Placer
+from placer.search.placement.search import PlacementSearch
 from placer.spec.cluster import Cluster
 from placer.spec.defaults import complete_layout
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
-from placer.spec.rules import violations
+from placer.trainers import cost_model, violations
 
 MODEL = {"layers": 24, "hidden": 3072, "ffn_hidden": 6144, "heads": 48, "vocab": 24576}
 EXPERTS = {"experts": 48, "top_k": 2, "expert_ffn_hidden": 192}
@@ -37,10 +36,10 @@ class Case(NamedTuple):
     def placer(self):
         """A placer on the usable nodes, and the layout as its candidate."""
         cost, network = (
-            CostModel(self.job, self.cluster.profile, self.cluster.fabric),
+            cost_model(self.job, self.cluster.profile, self.cluster.fabric),
             Network(self.cluster),
         )
-        placer = Placer(cost, network, network.usable, "step-time", Clock())
+        placer = PlacementSearch(cost, network, network.usable, "step-time", Clock())
         return placer, placer.candidate(cost.workload(self.layout))
 
 
@@ -78,7 +77,7 @@ def random_case(seed, least=2, most=6, spare=2):
         if found := _layout(rng, cluster, positions):
             case = Case(found[0], cluster, found[1])
             placer, candidate = case.placer()
-            if placer.pools[-1].holds(positions, candidate.wiring.segment_nodes):
+            if placer.pools[-1].holds(positions, candidate.traffic.segment_nodes):
                 return case
 
 
@@ -185,9 +184,9 @@ def node_orders(network, nodes, positions):
 
 
 def every_placement(candidate, nodes):
-    wiring = candidate.wiring
-    orders = node_orders(wiring.network, nodes, wiring.positions)
-    return (Placed.of(candidate, order) for order in orders if wiring.keeps_segments(order))
+    traffic = candidate.traffic
+    orders = node_orders(traffic.network, nodes, traffic.positions)
+    return (Placed.of(candidate, order) for order in orders if traffic.keeps_segments(order))
 
 
 def brute_force_s(candidate, nodes):

@@ -4,7 +4,7 @@ import random
 from functools import cache
 from typing import NamedTuple, get_args
 
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import (
@@ -17,7 +17,7 @@ from placer.spec.layout import (
     Sharding,
     even_stages,
 )
-from placer.spec.rules import violations
+from placer.trainers import violations
 
 PROFILES = ("hgx-a100", "hgx-h100", "hgx-h100", "hgx-b200", "hgx-b200", "gb200-nvl72")
 CHOICES = {

@@ -5,12 +5,11 @@ import math
 from functools import cache
 
 from placer.cost.estimate import stage_memory
-from placer.cost.model import CostModel
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
-from placer.spec.rules import RULES
 from placer.spec.units import GIB
+from placer.trainers import RULES, cost_model
 
 MODULES = ("core_attn", "layernorm", "mla_up_proj", "mlp", "moe", "moe_act")
 BOTH = (False, True)
@@ -66,7 +65,7 @@ def plain_cluster(profile, slow):
 
 
 def cost_of(job, cluster):
-    return CostModel(job, cluster.profile, cluster.fabric)
+    return cost_model(job, cluster.profile, cluster.fabric)
 
 
 def peak_bytes(cost, layout):

@@ -3,7 +3,7 @@ import yaml
 from pydantic import ValidationError
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.spec.cluster import Cluster, Degraded
 
 WIRED = """\

@@ -1,7 +1,7 @@
 import pytest
 
 from placer.errors import InputError
-from placer.importers.hostfile import read_hostfile
+from placer.importers.files.hostfile import read_hostfile
 
 
 def test_hosts_keep_the_order_of_the_file(tmp_path):

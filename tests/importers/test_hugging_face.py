@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placer.errors import InputError
-from placer.importers.hugging_face import import_model
+from placer.importers.huggingface.model import import_model
 from placer.spec.parameters import count_parameters
 from tests.helpers.hugging_face import (
     CONFIGS,

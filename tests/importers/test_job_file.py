@@ -1,7 +1,7 @@
 import pytest
 
 from placer.errors import InputError
-from placer.importers.job import load_job, load_pins
+from placer.importers.files.job import load_job, load_pins
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 

@@ -4,7 +4,7 @@ import pytest
 
 import placer
 from placer.errors import InputError
-from placer.importers.job import load_job
+from placer.importers.files.job import load_job
 
 TEMPLATE = '{% extends "launch.sbatch" %}\n{% block options %}#SBATCH --requeue\n{% endblock %}\n'
 JOB = "model: llama3-8b\ntraining: {seq_len: 2048, global_batch: 8}\nlaunch:\n"

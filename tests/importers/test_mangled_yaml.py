@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
 from tests.importers.test_cluster_file import WIRED
 from tests.importers.test_job_file import CLEAN
 

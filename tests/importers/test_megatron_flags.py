@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placer.errors import InputError
-from placer.importers.megatron.given import flags_of
-from placer.importers.megatron.reading import read_flags
-from placer.spec.flags import megatron_args
 from placer.spec.parameters import count_parameters
+from placer.trainers.megatron.flags import megatron_args
+from placer.trainers.megatron.reading.given import flags_of
+from placer.trainers.megatron.reading.reading import read_flags
 from tests.helpers.megatron_jobs import LOG, SHAPE, read_log, script, subject_of
 from tests.helpers.paths import EXAMPLES
 from tests.helpers.random_layouts import legal_trial

@@ -4,7 +4,7 @@ import pytest
 
 from placer.errors import InputError
 from placer.importers.captures.capture import read_captures
-from placer.importers.table import read_table
+from placer.importers.files.table import read_table
 
 
 def test_a_table_may_have_20000_rows_and_any_empty_ones(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
-from placer.importers.profiles import load_profile, profile_names
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.profiles import load_profile, profile_names
 
 
 def test_shipped_profiles_are_listed_without_the_defaults_and_found_in_any_case():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from placer import InputError
 from placer.advise.accuracy import accuracy
-from placer.importers.runs import read_runs
+from placer.importers.files.runs import read_runs
 
 HEADER = "id,layers,hidden,ffn_hidden,heads,vocab,seq_len,global_batch,gpu,gpus,tp,gated_mlp,step_s"
 CLEAN = f"{HEADER}\na,32,4096,14336,32,128256,8192,128,h100,8,2,1,12.91\n"

@@ -7,11 +7,11 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job
-from placer.importers.presets import load_preset, preset_names
-from placer.importers.profiles import load_profile
-from placer.importers.schemas import SCHEMAS
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
+from placer.importers.files.presets import load_preset, preset_names
+from placer.importers.files.profiles import load_profile
+from placer.importers.files.schemas import SCHEMAS
 from tests.helpers.commands import run
 from tests.helpers.paths import ROOT
 

@@ -37,10 +37,10 @@ def test_place_finds_the_best_order_of_any_granted_nodes(seed):
     assert sorted(hosts) == sorted(granted)
     assert hosts == placer.place(plan, granted[::-1])
     _, candidate = case.placer()
-    wiring = candidate.wiring
-    orders = [wiring.network.numbers(order) for order in itertools.permutations(granted)]
-    whole = [order for order in orders if wiring.keeps_segments(order)] or orders
-    best_s = min(candidate.value_s(wiring.routes(order)) for order in whole)
+    traffic = candidate.traffic
+    orders = [traffic.network.numbers(order) for order in itertools.permutations(granted)]
+    whole = [order for order in orders if traffic.keeps_segments(order)] or orders
+    best_s = min(candidate.value_s(traffic.routes(order)) for order in whole)
     assert step_s(plan, hosts) <= best_s * (1 + 2 * TOLERANCE)
 
 

@@ -36,17 +36,17 @@ def mendable(seed):
         dead = np.array(rng.sample(old.tolist(), 1 + seed % 2))
         left = np.setdiff1d(each.network.usable, dead)
         orders = map(np.array, itertools.permutations(left.tolist(), len(old)))
-        if orders := [order for order in orders if candidate.wiring.keeps_segments(order)]:
+        if orders := [order for order in orders if candidate.traffic.keeps_segments(order)]:
             return case, candidate, old, dead, left, orders
 
 
 @pytest.mark.parametrize("seed", range(16))
 def test_spares_move_the_fewest_nodes_and_are_the_best_of_those(seed):
     case, candidate, old, dead, left, orders = mendable(seed)
-    wiring, network = candidate.wiring, candidate.wiring.network
+    traffic, network = candidate.traffic, candidate.traffic.network
     plan = placer.evaluate(case.job, case.cluster, case.layout, hosts=network.names(old))
     fewest = min((order != old).sum() for order in orders)
-    best_s = min(candidate.value_s(wiring.routes(o)) for o in orders if (o != old).sum() == fewest)
+    best_s = min(candidate.value_s(traffic.routes(o)) for o in orders if (o != old).sum() == fewest)
 
     new = placer.replan(plan, network.names(dead))
     assert new.layout == plan.layout

@@ -7,8 +7,8 @@ import re
 import pytest
 
 import placer
-from placer.report.terminal import plan_report
-from placer.report.terminal_blocks import render
+from placer.report.terminal.blocks import render
+from placer.report.terminal.plan import plan_report
 from placer.spec.estimate import Estimate, GroupTraffic, StageMemory
 from placer.spec.plan import Alternative, Change, LikelyError, LinkLoad, SolverReport
 

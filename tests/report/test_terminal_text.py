@@ -1,6 +1,6 @@
 import pytest
 
-from placer.report.terminal_text import percent, printable, runs, scaled, seconds, size
+from placer.report.terminal.text import percent, printable, runs, scaled, seconds, size
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import placer
+from placer.fabric.job_traffic import JobTraffic, traffic_key
 from placer.fabric.network import Network
-from placer.fabric.wiring import Wiring, wiring_key
-from placer.importers.cluster import load_cluster
-from placer.importers.job import load_job
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
 from tests.helpers.small_jobs import cost_of, every_layout, peak_bytes, small_job, with_room
 
 SCALE = int(os.environ.get("PLACER_FUZZ", "1"))
@@ -28,10 +28,10 @@ def brute_force(job, cluster, layouts):
     for layout in layouts:
         if peak_bytes(cost, layout) > cost.limit_bytes:
             continue
-        if (key := wiring_key(layout)) not in routes_of:
-            wiring = Wiring(job.model, layout, network)
-            orders = map(np.array, itertools.permutations(network.usable, wiring.positions))
-            every = (wiring.routes(order) for order in orders if wiring.keeps_segments(order))
+        if (key := traffic_key(layout)) not in routes_of:
+            traffic = JobTraffic(job.model, layout, network)
+            orders = map(np.array, itertools.permutations(network.usable, traffic.positions))
+            every = (traffic.routes(order) for order in orders if traffic.keeps_segments(order))
             routes_of[key] = list({repr(routes): routes for routes in every}.values())
         workload = cost.workload(layout)
         for routes in routes_of[key]:

@@ -6,7 +6,7 @@ import placer
 from placer.cli import main
 from placer.cost import layers
 from placer.errors import DisprovedBoundError
-from placer.search.placing import Placer
+from placer.search.placement.search import PlacementSearch
 from tests.helpers.paths import EXAMPLES
 
 JOB = {"model": "llama3-8b", "training": {"seq_len": 8192, "global_batch": 64}}
@@ -26,8 +26,8 @@ def layers_cheaper_than_their_bounds(monkeypatch):
 
 @pytest.fixture
 def placement_bound_too_high(monkeypatch):
-    true = Placer.bound_s
-    monkeypatch.setattr(Placer, "bound_s", lambda *given: 1.05 * true(*given))
+    true = PlacementSearch.bound_s
+    monkeypatch.setattr(PlacementSearch, "bound_s", lambda *given: 1.05 * true(*given))
 
 
 def test_a_layout_priced_under_an_ancestors_bound_is_an_error(layers_cheaper_than_their_bounds):

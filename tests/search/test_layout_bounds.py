@@ -10,11 +10,11 @@ from functools import cache
 
 import pytest
 
-from placer.importers.job import load_pins
-from placer.search.layouts import LayoutTree
-from placer.search.space import Sizes, Space
+from placer.importers.files.job import load_pins
+from placer.search.layout.space import Sizes, Space
+from placer.search.layout.tree import LayoutTree
 from placer.spec.layout import Layout
-from placer.spec.rules import violations
+from placer.trainers import violations
 from tests.helpers.random_layouts import CHOICES, Trial, changed
 from tests.helpers.small_jobs import cost_of, peak_bytes, plain_cluster, small_job
 

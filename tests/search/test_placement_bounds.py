@@ -7,23 +7,23 @@ import math
 import pytest
 
 from placer.fabric.routes import NVLINK, ample_bytes_per_s
-from placer.search.area import route_front
 from placer.search.candidates import TOLERANCE, Placed
-from placer.search.exact import solve_exactly
-from placer.search.gap import improve
-from placer.search.tilings import tilings
+from placer.search.placement.assignment_model import solve_exactly
+from placer.search.placement.bounds.uplinks import route_front
+from placer.search.placement.heuristics.tilings import tilings
+from placer.search.placement.search import improve
 from placer.spec import hostlist
 from tests.helpers.placements import brute_force_s, every_placement, pinned_case, random_case
 
 
-def holding_pools(placer, wiring):
-    return [pool for pool in placer.pools if pool.holds(wiring.positions, wiring.segment_nodes)]
+def holding_pools(placer, traffic):
+    return [pool for pool in placer.pools if pool.holds(traffic.positions, traffic.segment_nodes)]
 
 
 def assert_none_beats_the_front(placer, candidate, placements):
     """Group by group, which is stronger than in the sum: it holds for any weights."""
-    wiring, term_s = candidate.wiring, functools.cache(candidate.term_s)
-    front = [each for pool in holding_pools(placer, wiring) for each in route_front(wiring, pool)]
+    traffic, term_s = candidate.traffic, functools.cache(candidate.term_s)
+    front = [each for pool in holding_pools(placer, traffic) for each in route_front(traffic, pool)]
     for routes in {tuple(placed.routes.items()) for placed in placements}:
         assert any(
             all(term_s(g, bound[g]) <= term_s(g, route) * (1 + 1e-9) for g, route in routes)
@@ -32,9 +32,9 @@ def assert_none_beats_the_front(placer, candidate, placements):
 
 
 def assert_valid(placed):
-    wiring = placed.candidate.wiring
-    assert len(set(placed.nodes) & set(wiring.network.usable)) == wiring.positions
-    assert wiring.keeps_segments(placed.nodes)
+    traffic = placed.candidate.traffic
+    assert len(set(placed.nodes) & set(traffic.network.usable)) == traffic.positions
+    assert traffic.keeps_segments(placed.nodes)
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -62,7 +62,7 @@ def test_the_area_bound_allows_for_rare_shapes(sizes, busy, nodes, keys):
 @pytest.mark.parametrize("seed", range(15))
 def test_no_tiling_of_a_larger_job_beats_the_area_bound(seed):
     placer, candidate = random_case(seed, 12, 36, 8).placer()
-    orders = (tilings(candidate.wiring, pool) for pool in holding_pools(placer, candidate.wiring))
+    orders = (tilings(candidate.traffic, pool) for pool in holding_pools(placer, candidate.traffic))
     placements = [Placed.of(candidate, nodes) for nodes in itertools.chain(*orders)]
     for placed in placements:
         assert_valid(placed)
@@ -74,7 +74,7 @@ def test_the_exact_model_alone_finds_and_proves_the_optimum(seed):
     """It is given no help from a start, and a proof needs its objective to match the cost model."""
     placer, candidate = random_case(seed, 3, 5).placer()
     best_s = brute_force_s(candidate, placer.network.usable)
-    pools = holding_pools(placer, candidate.wiring)
+    pools = holding_pools(placer, candidate.traffic)
     results = [solve_exactly([candidate], pool, 2 * best_s, 5, placer.clock) for pool in pools]
     assert all(result.proved for result in results)
     found_s = min(result.better.value_s for result in results if result.better)
@@ -95,7 +95,7 @@ def test_the_bound_knows_that_a_leaf_cannot_hold_both_rows_and_columns():
     """A leaf of 4 holds a row of a 4 x 4 grid, or a column, or a 2 x 2 tile. Each cut row costs 8
     flows and each cut column 16, on 8 uplinks of 50 GB/s."""
     placer, candidate = pinned_case([4, 4, 4, 4], 16, tp=8, pp=4, vpp=2).placer()
-    front = route_front(candidate.wiring, placer.pools[0])
+    front = route_front(candidate.traffic, placer.pools[0])
     rates = {(r["dp"].uplink_bytes_per_s / 1e9, r["pp"].uplink_bytes_per_s / 1e9) for r in front}
     assert rates == {(math.inf, 6.25), (25, 12.5), (12.5, math.inf)}
 
@@ -124,7 +124,7 @@ def test_local_search_splits_all_to_all_groups_unevenly():
     halves = hostlist.expand("a[1-6],b[1-6],a[7-10],b[7-10],c[1-2],d[1-2]")
     found = placer.polish(Placed.of(candidate, network.numbers(halves)), 0.0)
     assert_valid(found)
-    assert candidate.wiring.loads(found.nodes)["ep"].max() <= 27 * 8 * 8
+    assert candidate.traffic.loads(found.nodes)["ep"].max() <= 27 * 8 * 8
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from placer.search.scraps import layings
+from placer.search.placement.heuristics.packing import layings
 
 
 def least_part(takes, start, rows, width):

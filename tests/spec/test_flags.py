@@ -1,11 +1,16 @@
 import pytest
 
 from placer.errors import InputError
-from placer.importers.job import load_job, load_pins
+from placer.importers.files.job import load_job, load_pins
 from placer.spec.defaults import complete_layout
-from placer.spec.flags import megatron_args, megatron_caveats, megatron_config, megatron_env
-from placer.spec.flags.extras import grouped
-from placer.spec.flags.table import FLAGS
+from placer.trainers.megatron.flags import (
+    megatron_args,
+    megatron_caveats,
+    megatron_config,
+    megatron_env,
+)
+from placer.trainers.megatron.flags.extras import grouped
+from placer.trainers.megatron.flags.table import FLAGS
 from tests.helpers.random_layouts import Trial, cluster_of, legal_pool
 
 SMALL = {"layers": 8, "hidden": 1024, "ffn_hidden": 4096, "heads": 16, "vocab": 50257}

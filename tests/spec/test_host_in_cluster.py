@@ -5,7 +5,7 @@ import json
 import pytest
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from tests.helpers.nodes import DATA_SHEET, GPU_IDS, NIC_IDS, PROFILES, cluster_of, with_host
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from placer.errors import InputError
-from placer.importers.job import load_job
+from placer.importers.files.job import load_job
 
 
 def launch_of(**launch):

@@ -1,6 +1,6 @@
 import pytest
 
-from placer.importers.presets import load_preset
+from placer.importers.files.presets import load_preset
 from placer.spec.model import Model
 from placer.spec.parameters import count_parameters, padded_vocab
 

@@ -8,10 +8,10 @@ from placer.advise.bandwidth.comparison import Stalls
 from placer.advise.bandwidth.solving import Solved
 from placer.advise.verify.bandwidth import expected_gb_per_s
 from placer.cost.collectives import Links, ring_wire_bytes
-from placer.emit.preflight import PASS_SHARE
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.routes import Route, unshared_route
-from placer.fabric.wiring import Wiring
-from placer.report.terminal_text import figure
+from placer.report.terminal.text import figure
+from placer.schedulers.slurm.preflight import PASS_SHARE
 from placer.spec.layout import Layout
 from placer.spec.sizing import Acceptance, BusBandwidth, FabricChoice, FabricResult
 from placer.spec.units import MIB
@@ -38,16 +38,16 @@ def acceptance(chosen: FabricResult, plan: Solved, stalls: Stalls | None) -> Acc
     if not choice.adaptive_routing and fabrics.has_uplinks(plan.cluster):
         text[-1] += " They allow for static routing's collisions, which adaptive routing avoids."
     text.append(_against_verify(plan, floors[-1]))
-    if plan.placed.candidate.wiring.network.has_racks:
+    if plan.placed.candidate.traffic.network.has_racks:
         text.append("NVLink racks can mask slow NICs: also test one node from each rack together.")
     return Acceptance(fabric=chosen.name, nodes=nodes, all_reduce=floors, text=text)
 
 
 def _everyone(plan: Solved) -> Route:
     """One group of all the plan's GPUs, in the plan's node order."""
-    model, network = plan.job.model, plan.placed.candidate.wiring.network
+    model, network = plan.job.model, plan.placed.candidate.traffic.network
     layout = Layout(dp=plan.layout.gpus, stage_layers=[model.layers])
-    return Wiring(model, layout, network).routes(plan.placed.nodes)["dp"]
+    return JobTraffic(model, layout, network).routes(plan.placed.nodes)["dp"]
 
 
 def _floors(plan: Solved) -> Iterator[BusBandwidth]:
@@ -61,7 +61,7 @@ def _floors(plan: Solved) -> Iterator[BusBandwidth]:
 
 
 def _against_verify(plan: Solved, floor: BusBandwidth) -> str:
-    cluster, network = as_sold(plan.cluster), plan.placed.candidate.wiring.network
+    cluster, network = as_sold(plan.cluster), plan.placed.candidate.traffic.network
     gpus, nodes = plan.layout.gpus, plan.placed.nodes
     domains = len(set(network.domain[nodes].tolist()))
     route = unshared_route(

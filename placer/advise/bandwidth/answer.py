@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from placer.advise.bandwidth.comparison import CLOSE_ENOUGH, least
-from placer.report.terminal_text import counted, figure, percent, seconds, size
+from placer.report.terminal.text import counted, figure, percent, seconds, size
 from placer.spec.sizing import Demand, FabricResult, ScalePoint
 
 

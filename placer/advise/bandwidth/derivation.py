@@ -6,7 +6,7 @@ from typing import get_args
 from placer.advise.bandwidth.amounts import amount, large_count
 from placer.cost.collectives import wire_bytes
 from placer.errors import InputError
-from placer.importers.profiles import load_profile
+from placer.importers.files.profiles import load_profile
 from placer.spec.derivation import Derivation, GradDtype, LinkTime, Phase
 from placer.spec.estimate import Collective
 from placer.spec.layout import Sharding

@@ -13,10 +13,10 @@ from placer.advise.bandwidth.solving import Solved, Solver
 from placer.advise.bandwidth.workers import Workers
 from placer.errors import InputError
 from placer.fabric.routes import NVLINK
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
 from placer.planner import inputs
 from placer.planner.likely_error import likely_error
-from placer.report.terminal_text import percent
+from placer.report.terminal.text import percent
 from placer.search.solver import Progress
 from placer.spec.sizing import NOTABLE_GAP, FabricResult, Sizing
 

@@ -8,20 +8,20 @@ from typing import NamedTuple, TypeVar
 from placer.advise.bandwidth.workers import Workers
 from placer.cost.estimate import estimate
 from placer.cost.model import CostModel
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
-from placer.fabric.wiring import Wiring
 from placer.planner.solve import Run
 from placer.search.candidates import Candidate, Placed
 from placer.search.clock import Clock
 from placer.search.feasibility import first_fit
+from placer.search.layout.space import Sizes
 from placer.search.solver import Progress
-from placer.search.space import Sizes
 from placer.spec.cluster import Cluster
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.ranks import Ints
-from placer.spec.rules import violations
+from placer.trainers import cost_model, violations
 
 K = TypeVar("K")
 
@@ -47,13 +47,13 @@ class _Choice(NamedTuple):
 
     @classmethod
     def of(cls, placed: Placed) -> "_Choice":
-        _, workload, wiring, _ = placed.candidate
-        return cls(workload.layout, placed.nodes, wiring.segment_nodes)
+        _, workload, traffic, _ = placed.candidate
+        return cls(workload.layout, placed.nodes, traffic.segment_nodes)
 
     def priced(self, cost: CostModel, network: Network, gap: float) -> "Solved":
         workload = cost.workload(self.layout)
-        wiring = Wiring(cost.job.model, self.layout, network, self.segment_nodes)
-        placed = Placed.of(Candidate(cost, workload, wiring), self.nodes)
+        traffic = JobTraffic(cost.job.model, self.layout, network, self.segment_nodes)
+        placed = Placed.of(Candidate(cost, workload, traffic), self.nodes)
         return Solved(placed, estimate(cost, workload, placed.routes), gap)
 
 
@@ -72,19 +72,19 @@ class Solved(NamedTuple):
 
     @property
     def cluster(self) -> Cluster:
-        return self.placed.candidate.wiring.network.cluster
+        return self.placed.candidate.traffic.network.cluster
 
     def or_better(self, others: Iterable["Solved"]) -> "Solved":
         """A search that was cut short may have missed a layout and node order that another found.
         Left so, a better fabric could look the slower."""
         if not self.gap:
             return self
-        cost, _, wiring, _ = self.placed.candidate
+        cost, _, traffic, _ = self.placed.candidate
         best, bound_s = self, self.estimate.step_s * (1 - self.gap)
         for other in others:
             if violations(self.job, other.layout, cost.profile):
                 continue
-            tried = _Choice.of(other.placed).priced(cost, wiring.network, 0.0)
+            tried = _Choice.of(other.placed).priced(cost, traffic.network, 0.0)
             if tried.estimate.fits and tried.estimate.step_s < best.estimate.step_s:
                 best = tried._replace(gap=max(0.0, 1 - bound_s / tried.estimate.step_s))
         return best
@@ -121,7 +121,7 @@ class Solver:
             if answer := next(answers):
                 choice, gap = answer
                 self.gaps.append(gap)
-                cost = CostModel(job, cluster.profile, cluster.fabric)
+                cost = cost_model(job, cluster.profile, cluster.fabric)
                 solved[key] = choice.priced(cost, Network(cluster), gap)
         return solved
 

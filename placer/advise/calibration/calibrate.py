@@ -11,16 +11,16 @@ from placer.advise.calibration.links import fit_links, shows_bandwidth
 from placer.errors import InputError
 from placer.fabric.network import Network
 from placer.importers.captures.nccl_tests import first_crash, parse_nccl_tests
-from placer.importers.cluster import load_cluster
-from placer.importers.megatron.log import MAX_LOG_BYTES, is_log
-from placer.importers.megatron.timings import has_timings
-from placer.importers.text import PathLike, as_paths, name_of, read_text
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.text import PathLike, as_paths, name_of, read_text
 from placer.planner.inputs import ClusterSource
-from placer.report.calibration_text import heading
-from placer.report.terminal_text import counted
+from placer.report.terminal.calibration import heading
+from placer.report.terminal.text import counted
 from placer.spec.calibration import Calibration, FittedScale, Misfit
 from placer.spec.profile import MEASURED, Profile
 from placer.spec.tuning import SCALES
+from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log
+from placer.trainers.megatron.reading.timings import has_timings
 
 _TABLE_HEAD_CHARACTERS = 20_000
 _LAYERS_COLUMN = re.compile(r"layers(?!\"?:)", re.IGNORECASE)

@@ -9,14 +9,14 @@ from typing import Any
 import yaml
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
-from placer.importers.conform import key_for
-from placer.importers.located import place_of
-from placer.importers.profiles import find_profile, profile_dir
-from placer.importers.text import read_text
-from placer.importers.yaml_file import parse_yaml
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.conform import key_for
+from placer.importers.files.located import place_of
+from placer.importers.files.profiles import find_profile, profile_dir
+from placer.importers.files.text import read_text
+from placer.importers.files.yaml_file import parse_yaml
 from placer.planner.inputs import ClusterSource
-from placer.report.calibration_text import COMMENT
+from placer.report.terminal.calibration import COMMENT
 from placer.spec.cluster import Cluster
 
 Changes = Mapping[str, Mapping[str, Any]]

@@ -11,18 +11,18 @@ from placer.advise.calibration.curves import check_node_count, first_nodes
 from placer.advise.calibration.fit import Fit
 from placer.advise.cases import Case, case_of, lacks_precision, profile_for
 from placer.errors import InputError
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
-from placer.fabric.wiring import Wiring
-from placer.importers.megatron.log import logged_flags
-from placer.importers.megatron.reading import read_flags
-from placer.importers.megatron.timings import FEW_READINGS, logged_timing
-from placer.importers.runs import Run, read_runs
-from placer.report.terminal_text import counted
+from placer.importers.files.runs import Run, read_runs
+from placer.report.terminal.text import counted
 from placer.spec.accuracy import BadRun
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
 from placer.spec.ranks import Ints
+from placer.trainers.megatron.reading.log import logged_flags
+from placer.trainers.megatron.reading.reading import read_flags
+from placer.trainers.megatron.reading.timings import FEW_READINGS, logged_timing
 
 UNSTEADY_SPREAD = 0.1
 UNEXPLAINED = 0.02
@@ -133,8 +133,8 @@ def timed_run(place: str, job: Job, layout: Layout, step_s: float, network: Netw
     if lacks_precision(profile, job):
         precision = job.training.precision
         raise InputError(f"{place}: {profile.gpu.name} cannot run {precision}; leave it out")
-    wiring = Wiring(job.model, layout, network)
-    case = Case(job, layout, network.cluster, wiring.routes(_in_segments(wiring)))
+    traffic = JobTraffic(job.model, layout, network)
+    case = Case(job, layout, network.cluster, traffic.routes(_in_segments(traffic)))
     predicted = case.predict()
     if (mfu := predicted.mfu * predicted.step_s / step_s) > 1:
         raise InputError(
@@ -144,13 +144,13 @@ def timed_run(place: str, job: Job, layout: Layout, step_s: float, network: Netw
     return Timed(place, case, step_s)
 
 
-def _in_segments(wiring: Wiring) -> Ints:
+def _in_segments(traffic: JobTraffic) -> Ints:
     """People keep TP and EP groups inside a rack, and leave its last nodes idle to do so."""
-    network, size = wiring.network, wiring.segment_nodes
+    network, size = traffic.network, traffic.segment_nodes
     if size > 1:
         domains = network.domain[network.usable]
         racks = [network.usable[domains == domain] for domain in np.unique(domains)]
         nodes: Ints = np.concatenate([rack[: len(rack) // size * size] for rack in racks])
-        if len(nodes) >= wiring.positions:
-            return nodes[: wiring.positions]
-    return first_nodes(wiring.positions, network)
+        if len(nodes) >= traffic.positions:
+            return nodes[: traffic.positions]
+    return first_nodes(traffic.positions, network)

@@ -10,8 +10,8 @@ from placer.fabric.flows import group_flows
 from placer.fabric.network import Network
 from placer.fabric.routes import NVLINK, Route, route_of
 from placer.importers.captures.nccl_tests import NcclTest, Row
-from placer.importers.survey.gpus import family
-from placer.report.terminal_text import counted
+from placer.importers.cluster.gpus import family
+from placer.report.terminal.text import counted
 from placer.spec.cluster import Fabric
 from placer.spec.estimate import Collective, GroupName
 from placer.spec.hostlist import summarize

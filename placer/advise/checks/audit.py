@@ -6,7 +6,7 @@ from placer.advise.checks import environment, flags, launcher, layout
 from placer.advise.checks.changes import changes
 from placer.advise.checks.subject import Subject, read_subject
 from placer.errors import NoPlanError
-from placer.importers.text import PathLike
+from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.evaluate import evaluate
 from placer.planner.plan import Plan

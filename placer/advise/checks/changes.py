@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from placer.advise.checks.environment import value_when_unset
 from placer.advise.checks.subject import Subject
-from placer.importers.megatron.given import TABLE, default_of, flags_of
 from placer.importers.shell import unknown
 from placer.spec.audit import FlagChange
-from placer.spec.flags import megatron_env
-from placer.spec.flags.flag import Flag, Run
-from placer.spec.flags.table import LAYOUT_FLAGS
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.flags import megatron_env
+from placer.trainers.megatron.flags.flag import Flag, Run
+from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
+from placer.trainers.megatron.reading.given import TABLE, default_of, flags_of
 
 _FOR_SPEED = (
     "--micro-batch-size",

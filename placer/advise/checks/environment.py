@@ -13,7 +13,7 @@ from placer.importers.shell import unknown
 from placer.importers.shell.starts import Start
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, info, warning
-from placer.spec.flags import megatron_env
+from placer.trainers.megatron.flags import megatron_env
 
 _CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _MOST_HCAS = 32

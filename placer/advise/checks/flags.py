@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from placer.advise.checks.subject import Subject
-from placer.importers.megatron.given import DEFAULTS, TABLE, Flags
 from placer.importers.shell import unknown
 from placer.spec.finding import Finding, info, warning
-from placer.spec.flags.table import LAYOUT_FLAGS
+from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
+from placer.trainers.megatron.reading.given import DEFAULTS, TABLE, Flags
 
 _MEMORY_SAVERS = (
     "--optimizer-cpu-offload",

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from placer.advise.checks.subject import Subject
 from placer.errors import InputError
-from placer.importers.megatron.size import slurm_options, whole
 from placer.importers.shell import unknown
 from placer.importers.shell.options import Options
 from placer.importers.shell.starts import Start
 from placer.spec import hostlist
 from placer.spec.finding import Finding, error, warning
+from placer.trainers.megatron.reading.size import slurm_options, whole
 
 _STATIC = "--node-rank $SLURM_PROCID, expanded in each task, and --master-addr"
 

@@ -10,7 +10,8 @@ from placer.planner.plan import Plan
 from placer.spec.audit import NOTABLE_SHARE
 from placer.spec.finding import Finding, error, info, warning
 from placer.spec.layout import Layout
-from placer.spec.rules import RULES, Rule, violations
+from placer.spec.rules import Rule
+from placer.trainers import RULES, violations
 
 _STRICTER_THAN_MEGATRON = (
     "ep-overlap-lacks-recompute",

@@ -7,19 +7,19 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
-from placer.importers.megatron.given import TABLE, Flags, switches
-from placer.importers.megatron.log import MAX_LOG_BYTES, is_log, logged_flags
-from placer.importers.megatron.reading import Reading, read_flags
-from placer.importers.megatron.script import read_script
-from placer.importers.megatron.size import Size, slurm_options, started_size
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.text import PathLike, name_of, read_text
 from placer.importers.shell.starts import Request, Start
-from placer.importers.text import PathLike, name_of, read_text
 from placer.planner.inputs import ClusterSource, known_hosts
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, warning
 from placer.spec.job import MegatronRelease
 from placer.spec.units import shown
+from placer.trainers.megatron.reading.given import TABLE, Flags, switches
+from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log, logged_flags
+from placer.trainers.megatron.reading.reading import Reading, read_flags
+from placer.trainers.megatron.reading.script import read_script
+from placer.trainers.megatron.reading.size import Size, slurm_options, started_size
 
 _RELEASE: TypeAdapter[MegatronRelease] = TypeAdapter(MegatronRelease)
 _OUR_HEADER = re.compile(r"# Megatron-LM \S+ flags for ([1-9][0-9]{0,8}) GPUs")

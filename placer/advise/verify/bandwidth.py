@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from placer.advise.verify.result import Judged, Result
 from placer.cost.collectives import Links, wire_bytes
-from placer.emit.preflight import PASS_SHARE
 from placer.fabric.network import Network
 from placer.fabric.routes import NVLINK, Route, unshared_route
 from placer.importers.captures.nccl_tests import NcclTest
-from placer.report.terminal_text import counted, figure, size
+from placer.report.terminal.text import counted, figure, size
+from placer.schedulers.slurm.preflight import PASS_SHARE
 from placer.spec.cluster import Cluster
 from placer.spec.estimate import Collective
 from placer.spec.finding import error, info, warning

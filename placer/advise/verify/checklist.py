@@ -12,16 +12,16 @@ from placer.advise.verify.evidence import Evidence, gather
 from placer.advise.verify.nics import judge_nics
 from placer.advise.verify.result import Judged, Place, Result, some
 from placer.advise.verify.transport import judge_log
-from placer.emit.files import write_texts
-from placer.emit.preflight import probes
+from placer.emit.folder import write_texts
 from placer.errors import InputError
 from placer.fabric.network import Network
-from placer.importers.cluster import load_cluster
-from placer.importers.survey.gpus import family
-from placer.importers.text import PathLike, as_paths
+from placer.importers.cluster.gpus import family
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.text import PathLike, as_paths
 from placer.planner.inputs import ClusterSource, known_hosts
 from placer.planner.plan import PlanSource, as_plan
 from placer.report.prometheus import prometheus_text
+from placer.schedulers.slurm.preflight import probes
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, info, warning, worst_first

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from placer.advise.verify.result import Judged, Result
 from placer.fabric.network import Network
 from placer.planner.evaluate import evaluate
-from placer.report.terminal_text import counted, percent
+from placer.report.terminal.text import counted, percent
 from placer.spec.finding import warning
 from placer.spec.plan import PlanData
 from placer.spec.ranks import rank_groups

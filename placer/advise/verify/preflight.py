@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from placer.advise.verify.result import Judged, Place, Result, some
-from placer.emit.preflight import PASS_SHARE, Probe
 from placer.importers.captures.nccl_tests import NcclTest
 from placer.importers.captures.preflight import PreflightRow
-from placer.report.terminal_text import figure, size
+from placer.report.terminal.text import figure, size
+from placer.schedulers.slurm.preflight import PASS_SHARE, Probe
 from placer.spec.finding import warning
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from placer.advise.verify.evidence import TrainingRun
 from placer.advise.verify.result import Judged, Result
 from placer.errors import InputError, NoPlanError
-from placer.importers.megatron.timings import FEW_READINGS
 from placer.planner.evaluate import evaluate
-from placer.report.terminal_text import counted, percent, seconds
+from placer.report.terminal.text import counted, percent, seconds
 from placer.spec.cluster import Cluster
 from placer.spec.finding import warning
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.reading.timings import FEW_READINGS
 
 LEAST_EFFICIENCY = 0.9
 STEP_ALLOWANCE = (0.1, 0.5)

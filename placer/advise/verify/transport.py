@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from placer.advise.verify.result import Judged, Place, Result, some
 from placer.importers.captures.nccl_log import HostLog
-from placer.report.terminal_text import counted
+from placer.report.terminal.text import counted
 from placer.spec.cluster import Cluster
 from placer.spec.finding import info, warning
 

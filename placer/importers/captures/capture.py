@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.text import MAX_FILE_BYTES, PathLike, read_text, without_prompts
+from placer.importers.files.text import MAX_FILE_BYTES, PathLike, read_text, without_prompts
 from placer.spec.units import MIB
 
 MAX_SUBNET_BYTES = 32 * MIB

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from placer.errors import InputError
 from placer.importers.captures.capture import Capture, Line
 from placer.importers.captures.names import Expander
-from placer.importers.spelling import advice
+from placer.importers.files.spelling import advice
 from placer.spec.cluster import MAX_ENTRIES, MAX_TIERS
 from placer.spec.units import shown
 

@@ -8,9 +8,9 @@ from placer.errors import InputError
 from placer.importers.captures.capture import Capture
 from placer.importers.captures.names import Expander
 from placer.importers.captures.slurm_topology import SlurmTopology, Unit
-from placer.importers.located import LocatedDict
-from placer.importers.spelling import advice, folded
-from placer.importers.yaml_file import parse_yaml
+from placer.importers.files.located import LocatedDict
+from placer.importers.files.spelling import advice, folded
+from placer.importers.files.yaml_file import parse_yaml
 from placer.spec.units import shown
 
 _FORMS = ("tree", "block", "flat", "ring", "torus3d")

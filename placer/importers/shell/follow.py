@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from placer.importers.located import Place
+from placer.importers.files.located import Place
 from placer.importers.shell import filters, unknown
 from placer.importers.shell.arithmetic import calculate
 from placer.importers.shell.conditions import Answer, Tester

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.located import Place
+from placer.importers.files.located import Place
+from placer.importers.files.text import read_text
 from placer.importers.shell import filters, unknown
 from placer.importers.shell.conditions import Answer
 from placer.importers.shell.follow import Follower
@@ -19,7 +20,6 @@ from placer.importers.shell.options import (
 )
 from placer.importers.shell.state import Budget, Guess, Scope, State
 from placer.importers.shell.syntax import ScriptError, Substitution
-from placer.importers.text import read_text
 
 MAX_SCRIPT_BYTES = 2**17
 

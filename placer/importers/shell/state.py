@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from placer.importers.located import Place
+from placer.importers.files.located import Place
 from placer.importers.shell import unknown
 from placer.importers.shell.syntax import Node, ScriptError
 

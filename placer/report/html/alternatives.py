@@ -3,7 +3,7 @@
 import math
 
 from placer.report.html.svg import PAGE_WIDTH, Picture, ticks
-from placer.report.terminal_text import percent
+from placer.report.terminal.text import percent
 from placer.spec.plan import PlanData
 
 _LEFT, _TOP, _FOOT, _RADIUS = 64, 22, 240, 9

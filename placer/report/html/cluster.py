@@ -7,7 +7,7 @@ from itertools import groupby
 from placer.fabric.network import NONE, Network
 from placer.report.html.orders import Order
 from placer.report.html.svg import Picture
-from placer.report.terminal_text import counted, figure, runs
+from placer.report.terminal.text import counted, figure, runs
 from placer.spec.plan import LinkLoad
 
 MOST_NODES = 512

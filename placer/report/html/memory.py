@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from placer.report.html.svg import PAGE_WIDTH, Picture, ticks
-from placer.report.terminal_text import counted
+from placer.report.terminal.text import counted
 from placer.spec.estimate import StageMemory
 from placer.spec.plan import PlanData
 

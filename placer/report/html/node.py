@@ -3,7 +3,7 @@
 from placer.emit.nccl_devices import known_devices
 from placer.fabric.node import Node, Part
 from placer.report.html.svg import PAGE_WIDTH, Picture
-from placer.report.terminal_text import counted
+from placer.report.terminal.text import counted
 from placer.spec.plan import PlanData
 
 _LEVEL, _BOX = 50, 26

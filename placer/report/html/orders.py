@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
-from placer.fabric.wiring import Wiring
 from placer.spec.plan import LinkLoad, PlanData
 from placer.spec.ranks import Ints, rank_groups
 
@@ -25,17 +25,17 @@ class Order(NamedTuple):
 
 
 def both_orders(plan: PlanData, network: Network) -> list[Order]:
-    wiring = Wiring(plan.job.model, plan.layout, network)
+    traffic = JobTraffic(plan.job.model, plan.layout, network)
     stage_of = np.empty(plan.layout.gpus, dtype=np.int64)
     stage_of[rank_groups(plan.layout, "pp")] = np.arange(plan.layout.pp)
     by_position = stage_of.reshape(-1, plan.gpus_per_node).tolist()
 
     def order(title: str, step_s: float, nodes: Ints) -> Order:
         stages = dict(zip(nodes.tolist(), by_position, strict=True))
-        return Order(title, step_s, network.names(nodes), stages, wiring.link_loads(nodes))
+        return Order(title, step_s, network.names(nodes), stages, traffic.link_loads(nodes))
 
     planned = network.numbers(plan.hosts)
-    listed = wiring.default_order(planned)
+    listed = traffic.default_order(planned)
     return [
         order("This plan", plan.estimate.step_s, planned),
         order("Slurm's default order", plan.placement.default_order_step_s, listed),

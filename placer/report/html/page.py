@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from placer.fabric.network import Network
-from placer.report import phrases, terminal_text
+from placer.report import phrases
 from placer.report.html import wording
 from placer.report.html.alternatives import alternatives_picture
 from placer.report.html.cluster import ClusterView
@@ -22,7 +22,8 @@ from placer.report.html.orders import both_orders
 from placer.report.html.picking import picking_data
 from placer.report.html.svg import spread
 from placer.report.html.timeline import time_picture, timeline_picture
-from placer.report.terminal_layout import layout_facts
+from placer.report.terminal import text as terminal_text
+from placer.report.terminal.layout import layout_facts
 from placer.spec.plan import PlanData
 
 _MOST_STAGE_KEYS = 16

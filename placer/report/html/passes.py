@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from placer.cost.model import CostModel
 from placer.cost.schedule import warmup_forwards
 from placer.spec.layout import Layout
 from placer.spec.plan import PlanData
+from placer.trainers import cost_model
 
 _FEWEST_PLAYED = 12
 
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 def step_passes(plan: PlanData) -> Step:
     layout, estimate = plan.layout, plan.estimate
-    cost = CostModel(plan.job, plan.cluster.profile, plan.cluster.fabric)
+    cost = cost_model(plan.job, plan.cluster.profile, plan.cluster.fabric)
     chunks, slowed = cost.blocks(layout).chunks(layout), cost.straggling(layout.gpus)
     microbatches = layout.microbatches(plan.job.training.global_batch)
     scheduling_s = cost.scheduling_s(layout, layout.vpp)

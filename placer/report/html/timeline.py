@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from placer.report.html.passes import Pass, Step, step_passes
 from placer.report.html.svg import PAGE_WIDTH, Picture, number, spread
-from placer.report.terminal_text import counted, percent, seconds
+from placer.report.terminal.text import counted, percent, seconds
 from placer.spec.plan import PlanData
 
 MOST_ROWS = 16

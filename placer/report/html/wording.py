@@ -1,7 +1,7 @@
 """The answer in a sentence, and a layout's short name."""
 
 from placer.report import phrases
-from placer.report.terminal_text import counted, figure, percent, seconds
+from placer.report.terminal.text import counted, figure, percent, seconds
 from placer.spec.layout import Layout
 from placer.spec.plan import PlanData
 

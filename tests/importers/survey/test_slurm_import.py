@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placer.emit.slurm import block_conf, topology_yaml, tree_conf
 from placer.errors import InputError
-from placer.importers.cluster import load_cluster
+from placer.importers.files.cluster import load_cluster
+from placer.schedulers.slurm.topology import block_conf, topology_yaml, tree_conf
 from tests.helpers.sites import (
     BLOCKS,
     SINFO,

@@ -1,0 +1,153 @@
+"""A table of training runs. docs/accuracy.md describes the columns."""
+
+import re
+import unicodedata
+from typing import Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from placer.errors import InputError
+from placer.importers.files.table import Row, read_table
+from placer.importers.files.text import PathLike
+from placer.spec.accuracy import BadRun
+from placer.spec.layout import Recompute, Sharding
+from placer.spec.training import Precision
+
+_TEXT_COLUMNS = ("id", "source", "sweep", "framework", "model", "notes")
+_UNKNOWN = ("n/a", "na", "nan", "null", "#n/a", "-", "?")
+_ZERO_IS_NONE = ("vpp", "ep", "etp", "nics_per_node", "nic_gbps", "step_s", "peak_mem_gib")
+_UNITS = {"step_s": "s|sec", "peak_mem_gib": "GiB", "nic_gbps": "Gb/s|Gbps|gbps"}
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,. '_])\d{3})(?:\1\d{3})*")
+
+
+class Run(BaseModel):
+    """One row. A measurement may be missing, and so may anything that has a usual value."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False)
+
+    id: str
+    place: str = ""
+    """file:line"""
+    source: str = ""
+    grade: str = "core"
+    sweep: str = ""
+    model: str = ""
+    framework: str = ""
+    year: PositiveFloat | None = None
+    notes: str = ""
+
+    layers: PositiveInt
+    hidden: PositiveInt
+    ffn_hidden: PositiveInt
+    heads: PositiveInt
+    kv_heads: PositiveInt | None = None
+    head_dim: PositiveInt | None = None
+    vocab: PositiveInt
+    gated_mlp: bool = True
+    tied_embeddings: bool = False
+    experts: NonNegativeInt = 0
+    top_k: NonNegativeInt = 0
+    expert_ffn_hidden: NonNegativeInt = 0
+    shared_expert_ffn_hidden: NonNegativeInt = 0
+    dense_layers: NonNegativeInt = 0
+    attention: str = ""
+    q_lora_rank: NonNegativeInt = 0
+    kv_lora_rank: NonNegativeInt = 0
+    qk_nope_dim: NonNegativeInt = 0
+    qk_rope_dim: NonNegativeInt = 0
+    v_head_dim: NonNegativeInt = 0
+
+    seq_len: PositiveInt
+    global_batch: PositiveInt
+    precision: Precision = "bf16"
+    grad_dtype: Literal["fp32", "bf16", "fp16"] | None = None
+    optimizer_dtype: Literal["fp32", "bf16"] | None = None
+    flash_attention: bool = True
+
+    gpu: str
+    gpus: PositiveInt
+    gpus_per_node: PositiveInt | None = None
+    nics_per_node: PositiveInt | None = None
+    nic_gbps: PositiveFloat | None = None
+    fabric: str = ""
+
+    micro_batch: PositiveInt = 1
+    tp: PositiveInt = 1
+    pp: PositiveInt = 1
+    vpp: PositiveInt | None = None
+    cp: PositiveInt = 1
+    ep: PositiveInt = 1
+    etp: PositiveInt | None = None
+    dp: PositiveInt | None = None
+    sequence_parallel: bool | None = None
+    recompute: Recompute = "none"
+    sharding: Sharding = "optimizer"
+    tp_overlap: bool = False
+    dp_overlap: bool | None = None
+
+    oom: bool | None = None
+    step_s: PositiveFloat | None = None
+    peak_mem_gib: PositiveFloat | None = None
+    mem_kind: str = ""
+
+
+REQUIRED = [
+    name for name, field in Run.model_fields.items() if field.is_required() and name != "id"
+]
+
+
+def read_runs(path: PathLike) -> list[Run | BadRun]:
+    """Every row, in order. One bad row does not stop the others."""
+    priced = [name for name in Run.model_fields if name not in (*_TEXT_COLUMNS, "place")]
+    rows = read_table(path, REQUIRED, priced)
+    return [_read(row, number) for number, row in enumerate(rows, start=1)]
+
+
+def _read(row: Row, number: int) -> Run | BadRun:
+    name = row.cells.get("id", f"row-{number}")
+    try:
+        cells = {
+            column: _value(column, cell, row)
+            for column, cell in row.cells.items()
+            if column in Run.model_fields and cell.lower() not in _UNKNOWN
+        }
+        cells = {k: v for k, v in cells.items() if v != "0" or k not in _ZERO_IS_NONE}
+        return Run.model_validate(cells | {"id": name, "place": row.place})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
+        return BadRun(id=name, error=f"{row.place}: {fault['loc'][0]}: {fault['msg']}{given}")
+    except InputError as error:
+        return BadRun(id=name, error=str(error))
+
+
+def _value(column: str, cell: str, row: Row) -> Any:
+    if column in _TEXT_COLUMNS:
+        return cell
+    cell = unicodedata.normalize("NFKC", cell)
+    if unit := _UNITS.get(column):
+        cell = re.sub(rf"(?<=\d) ?(?:{unit})$", "", cell)
+    cell = cell.lower()
+    if not cell[0].isdigit() or column == "gpu":
+        return cell
+    if column not in ("step_s", "peak_mem_gib", "nic_gbps", "year"):
+        if cell.endswith("k") and cell[:-1].isdigit():
+            return int(cell[:-1]) * 1024
+        return re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else re.sub(r"[.,]0+$", "", cell)
+    if "," not in cell:
+        return cell
+    if "." in cell:
+        mark = "," if cell.rindex(",") > cell.rindex(".") else "."
+        return cell.replace("." if mark == "," else ",", "").replace(",", ".")
+    if _GROUPED.fullmatch(cell) and not row.decimal_comma:
+        raise InputError(
+            f"{row.place}: {column}: {cell} could be read two ways; write it with a dot"
+        )
+    return cell.replace(",", ".")

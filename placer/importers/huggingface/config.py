@@ -1,0 +1,207 @@
+"""A Hugging Face config.json, read key by key with the defaults that transformers supplies."""
+
+import contextlib
+import difflib
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from placer.errors import InputError
+from placer.importers.files.conform import key_for
+from placer.importers.files.located import Keys, refusal
+from placer.importers.files.spelling import folded
+from placer.importers.files.text import PathLike, name_of, read_text, without_prompts
+from placer.importers.files.yaml_file import parse_yaml
+from placer.spec.units import read_count, read_number, shown
+
+_SYNONYMS = {
+    "num_hidden_layers": ("n_layer",),
+    "hidden_size": ("n_embd", "n_embed"),
+    "num_attention_heads": ("n_head",),
+    "num_kv_heads": ("n_head_kv",),
+    "max_position_embeddings": ("n_positions",),
+    "num_experts": ("num_local_experts", "n_routed_experts"),
+    "num_experts_per_tok": ("experts_per_token",),
+    "sliding_window_pattern": ("_sliding_window_pattern",),
+}
+_TYPO_LIKENESS = 0.92
+"""Above that of any two real keys, such as intermediate_size and moe_intermediate_size."""
+_TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+# What print(config) puts first, JSON's comments, and the escaped emoji that YAML cannot hold.
+_NOT_YAML = re.compile(r"^\w{1,80}Config (?=\{)|^[ \t]{0,80}//.*|\\u[dD][89a-fA-F]\w\w", re.M)
+_OPENS_AS_JSON = re.compile(r'\s*(\w{1,80}Config )?\{\s*(["\u201c]|//)')
+# A file with no last line end runs into the next prompt.
+_AFTER_LAST_BRACE = re.compile(r"^\}(?=[^\n,\]}]{1,600}\n?\Z)", re.M)
+_FAILED_DOWNLOAD = re.compile(r"\s*(<|Access to model|Entry not found|Invalid username)")
+
+
+def read_model_file(path: PathLike) -> Mapping[str, Any]:
+    """The mapping in a config.json or a model.yaml. A folder stands for its config.json."""
+    name = name_of(path)
+    with contextlib.suppress(OSError, RuntimeError):  # Reading it says what is wrong.
+        if Path(name, "config.json").expanduser().is_file():
+            name = str(Path(name, "config.json"))
+    text = without_prompts(_AFTER_LAST_BRACE.sub("}\n", read_text(name)))
+    if _FAILED_DOWNLOAD.match(text) and not text.lstrip().startswith("<<"):
+        raise InputError(
+            f"{name}:1: is a web page, XML or a download's error, not a model; "
+            "give a model.yaml, or the raw config.json"
+        )
+    data = _parse_json(text, name) if _OPENS_AS_JSON.match(text) else parse_yaml(text, name)
+    if not isinstance(data, Mapping):
+        fault = "is empty" if data is None else "holds no `key: value` lines"
+        raise InputError(
+            f"{name}:1: {fault}; it needs lines such as `model: llama3-70b`, "
+            "or to be a Hugging Face config.json"
+        )
+    return data
+
+
+def _parse_json(text: str, name: str) -> Any:
+    """As YAML, which gives line numbers, finds repeated keys and has limits."""
+    if '"' not in text:
+        text = re.sub("[\u201c\u201d]", '"', text)
+    try:
+        return parse_yaml(_NOT_YAML.sub(_blanked, text), name)
+    except InputError as error:
+        raise InputError(str(error).replace("not valid YAML", "not valid JSON")) from None
+
+
+def _blanked(found: re.Match[str]) -> str:
+    """The backslash of an escape may itself be escaped, so one stays."""
+    return r"\u003f" if found[0].startswith("\\") else ""
+
+
+def is_config(data: Mapping[str, Any]) -> bool:
+    """Whether this is a config.json, whole or not, rather than a model.yaml."""
+    marks = ("model_type", "architectures", "transformers_version", "num_hidden_layers")
+    return key_for(data, "model") is None and any(key_for(data, mark) for mark in marks)
+
+
+class Config:
+    """One mapping of the file. A null is None even where the key has a default."""
+
+    def __init__(self, data: Mapping[Any, Any], under: Keys = ()) -> None:
+        self.defaults: Mapping[str, Any] = {}
+        self.defaulted: dict[str, int] = {}
+        """The sizes that were read, and that the file does not state."""
+        self._data, self._under = data, under
+        self._written: dict[str, Any] = {}
+        for key in data:
+            if self._written.setdefault(folded(key), key) != key:
+                raise self.refusal(key, f"repeats the key {folded(key)[:80]}; keep one")
+
+    def stated_keys(self) -> list[str]:
+        """Those that have a value, and one that is not off."""
+        return [
+            key
+            for key, written in self._written.items()
+            if (value := _or_none(self._data[written])) and value not in ("0", "false", "False")
+        ]
+
+    def has(self, key: str) -> bool:
+        return bool(self._spellings(key))
+
+    def size(self, key: str) -> int:
+        if not (count := self.count(key)):
+            fault = "must be above 0" if self.has(key) else "is missing"
+            raise self.refusal(key, f"{fault}; take it from the model's own config.json")
+        return count
+
+    def count(self, key: str) -> int | None:
+        count: int | None = self._read(key, _whole)
+        if count and not self.has(key):
+            self.defaulted[key] = count
+        return count
+
+    def number(self, key: str) -> float | None:
+        number: float | None = self._read(key, _real)
+        return number
+
+    def switch(self, key: str) -> bool:
+        return bool(self._read(key, _truth))
+
+    def word(self, key: str) -> str | None:
+        word: str | None = self._read(key, _word)
+        return word
+
+    def words(self, key: str) -> list[str]:
+        return self._read(key, lambda items: list(map(_word, _listed(items)))) or []
+
+    def counts(self, key: str) -> list[int]:
+        return self._read(key, lambda items: list(map(_whole, _listed(items)))) or []
+
+    def section(self, key: str) -> "Config | None":
+        data = self._read(key, _mapping)
+        return Config(data, (*self._under, *self._spellings(key))) if data else None
+
+    def refusal(self, key: str, message: str) -> InputError:
+        written = key if key in self._data else next(iter(self._spellings(key)), key)
+        printable = str(written).isprintable() and len(str(written)) < 80
+        return refusal(self._data, (written if printable else "",), message, self._under)
+
+    def _spellings(self, key: str) -> list[Any]:
+        names = (key, *_SYNONYMS.get(key, ()))
+        return [self._written[name] for name in names if name in self._written]
+
+    def _read(self, key: str, read: Callable[[Any], Any]) -> Any:
+        if not (spellings := self._spellings(key)):
+            short = [name for name in self._written if abs(len(name) - len(key)) < 3]
+            for typo in difflib.get_close_matches(key, short[:1000], 1, _TYPO_LIKENESS):
+                raise self.refusal(typo, f"unknown key; did you mean {key}?")
+            return self.defaults.get(key)
+        values = []
+        for written in spellings:
+            value = _or_none(self._data[written])
+            try:
+                values.append(None if value is None else read(value))
+            except ValueError as error:
+                raise self.refusal(written, str(error)) from None
+            if values[-1] != values[0]:
+                raise self.refusal(written, f"disagrees with {spellings[0]}; keep the right one")
+        return values[0]
+
+
+def _or_none(value: Any) -> Any:
+    """A dict that Python printed has None for null."""
+    return None if isinstance(value, str) and value.strip().lower() in ("none", "null") else value
+
+
+def _whole(value: Any) -> int:
+    count = read_count(value)
+    if not isinstance(count, int | float) or not 0 <= count <= 2**53 or count % 1:
+        raise ValueError(f"write a whole number of 0 or more, not {shown(value)}")
+    return int(count)
+
+
+def _real(value: Any) -> float:
+    number = read_number(value)
+    if not isinstance(number, int | float) or not 0 <= number < math.inf:
+        raise ValueError(f"write a number of 0 or more, not {shown(value)}")
+    return float(number)
+
+
+def _truth(value: Any) -> bool:
+    if folded(value) not in _TRUTHS:
+        raise ValueError(f"write true or false, not {shown(value)}")
+    return _TRUTHS[folded(value)]
+
+
+def _word(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"write a word, not {shown(value)}")
+    return folded(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _mapping(value: Any) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"write keys in braces, not {shown(value)}")
+    return value

@@ -1,0 +1,182 @@
+"""The two answers of `placer bandwidth`, each with its conclusion first."""
+
+from collections.abc import Iterator
+
+from placer.report.terminal.blocks import Block, Fact, facts, line, table
+from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
+from placer.spec.derivation import Derivation
+from placer.spec.estimate import AXES
+from placer.spec.layout import Layout
+from placer.spec.sizing import NOTABLE_GAP, Demand, FabricResult, Sizing
+
+
+def derivation_report(found: Derivation) -> Iterator[Block]:
+    yield facts([Fact("Answer", _verdict(found))])
+    yield line("")
+    yield facts(_steps(found))
+    yield line("")
+    heads = ["Link", "a ring gets", "in flight", "exposed"]
+    heads += [f"over {counted(found.steps, 'step')}"] if found.steps else []
+    rows = (
+        [
+            link.name,
+            _gbps(link.ring_gbps),
+            seconds(link.time_s),
+            seconds(link.exposed_s) if link.exposed_s else "hidden",
+            *([] if link.exposed_hours is None else [f"{figure(link.exposed_hours)} h"]),
+        ]
+        for link in found.links
+    )
+    yield table(heads, rows, ["Link"])
+    yield line("")
+    yield facts(Fact("Notes", note) for note in found.notes)
+
+
+def _verdict(found: Derivation) -> str:
+    if found.ranks == 1:
+        return "One rank has nobody to reduce with, so it sends nothing."
+    needs = (
+        f"Each rank sends {size(found.wire_bytes)} a step: {_gbps(found.required_gbps)} on "
+        f"average, and {_gbps(found.hiding_gbps)} to hide it."
+    )
+    nics = found.links[1:]
+    if enough := next((link for link in nics if not link.exposed_s), None):
+        return f"{needs} The slowest NIC below that hides it is {enough.name}."
+    return f"{needs} Even {nics[-1].name} leaves {seconds(nics[-1].exposed_s)} exposed."
+
+
+def _steps(found: Derivation) -> Iterator[Fact]:
+    split = f" / TP {found.tp}" if found.tp > 1 else ""
+    yield Fact(
+        "Buffer",
+        f"{scaled(found.params)} parameters{split} x {counted(found.gradient_bytes, 'byte')} "
+        f"({found.grad_dtype}) = {size(found.buffer_bytes)} of gradients",
+    )
+    laps, ranks = "2 x " * (found.sharding == "none"), f"{found.ranks:,}"
+    yield Fact("Ring", f"{laps}({ranks} - 1) / {ranks} = {found.phases[0].ring_factor:.4g}")
+    for phase in found.phases:
+        repeats = f" x {phase.repeats} microbatches" if phase.repeats > 1 else ""
+        product = f"{size(phase.buffer_bytes)} x {phase.ring_factor:.4g}{repeats}"
+        yield Fact("Wire", f"{product} = {size(phase.wire_bytes)} each way: {phase.name}")
+    mean = f"{size(found.wire_bytes)} x 8 bits / {seconds(found.step_s)}"
+    yield Fact("Rate", f"{mean} = {_gbps(found.required_gbps)} over the whole step")
+    for phase in found.phases:
+        share = percent(phase.window_s / found.step_s)
+        yield Fact("Window", f"{seconds(phase.window_s)}, {share} of the step: {phase.beside}")
+    tightest = max(found.phases, key=lambda phase: phase.wire_bytes / phase.window_s)
+    burst = f"{size(tightest.wire_bytes)} x 8 bits / {seconds(tightest.window_s)}"
+    yield Fact("To hide", f"{burst} = {_gbps(found.hiding_gbps)}")
+    yield Fact("NICs", f"{found.nics_per_ring:.3g} for each ring, on each node")
+
+
+def sizing_report(found: Sizing) -> Iterator[Block]:
+    yield facts(Fact("Answer", sentence) for sentence in found.answer)
+    for section in (_traffic, _fabrics, _changes, _closing):
+        if blocks := list(section(found)):
+            yield line("")
+            yield from blocks
+
+
+def _traffic(found: Sizing) -> Iterator[Block]:
+    where = f"{counted(found.gpus, 'GPU')} on {counted(found.nodes, 'node')}"
+    about = [f"{_degrees(found.layout)}; {where}; {seconds(found.step_s)} a step as given"]
+    used = {demand.axis for demand in found.traffic}
+    if unused := [axis.upper() for axis in AXES if axis not in used]:
+        about.append(f"No {', '.join(unused)} traffic.")
+    about.append("Bytes and rates (Gb/s) are one GPU's, one way. No rate hides what has no window.")
+    yield facts(Fact("Plan", text) for text in about)
+    if found.traffic:
+        heads = ["Group", "rides", "a step", "on tier", "mean", "tightest window"]
+        heads += ["to hide", "NIC", "no window", "exposed"]
+        yield table(heads, map(_demand_row, found.traffic), heads[:2])
+
+
+def _demand_row(demand: Demand) -> list[str]:
+    window = "none"
+    if demand.burst_bytes is not None and demand.window_s is not None:
+        window = f"{size(demand.burst_bytes)} in {seconds(demand.window_s)}"
+    return [
+        demand.group,
+        demand.tier,
+        size(demand.wire_bytes),
+        size(demand.tier_bytes),
+        figure(demand.mean_gbps),
+        window,
+        "never" if demand.hiding_gbps is None else figure(demand.hiding_gbps),
+        "-" if demand.hiding_nic_gbps is None else figure(demand.hiding_nic_gbps),
+        percent(demand.windowless_share),
+        seconds(demand.exposed_s),
+    ]
+
+
+def _fabrics(found: Sizing) -> Iterator[Block]:
+    if not found.fabrics:
+        return
+    price = found.gpu_hour_price
+    priced = "" if price is None else f", at {price:g} a GPU-hour"
+    budget = f"each solved again, for {scaled(found.tokens)} tokens{priced}; * is the answer"
+    yield facts([Fact("Fabrics", budget)])
+    heads = ["NICs a node", "layout", "step", "vs best", "days", "GPU-h"]
+    heads += [] if price is None else ["cost"]
+    rows = (_fabric_row(row, row.name == found.least_fabric) for row in found.fabrics)
+    yield table(heads, rows, heads[:2])
+    caveats = dict.fromkeys(row.pcie_caveat for row in found.fabrics if row.pcie_caveat)
+    if caveats:
+        yield facts(Fact("! PCIe", caveat) for caveat in caveats)
+
+
+def _fabric_row(row: FabricResult, chosen: bool) -> list[str]:
+    return [
+        row.name.replace("InfiniBand", "IB") + " !" * bool(row.pcie_caveat) + " *" * chosen,
+        _degrees(row.layout),
+        "<" * (row.gap > NOTABLE_GAP) + seconds(row.step_s),
+        f"{row.slowdown:+.1%}",
+        figure(row.days),
+        scaled(row.gpu_hours),
+        *([] if row.cost is None else [scaled(row.cost)]),
+    ]
+
+
+def _changes(found: Sizing) -> Iterator[Block]:
+    heads = ["On your fabric", "layout", "step", "tokens/s", "DP exposed", "mean Gb/s"]
+    rows = (
+        [
+            change.name,
+            _degrees(change.layout),
+            seconds(change.step_s),
+            f"{change.speedup:+.1%}",
+            seconds(change.exposed_dp_s),
+            figure(change.fabric_mean_gbps),
+        ]
+        for change in found.what_if
+    )
+    yield table(heads, rows, heads[:2])
+    if len(found.scaling) > 1:
+        points = (
+            [
+                f"{p.nodes:,}",
+                seconds(p.step_s),
+                figure(p.tokens_per_s_per_gpu),
+                percent(p.efficiency),
+            ]
+            for p in found.scaling
+        )
+        yield line("")
+        yield table(["Nodes", "step", "tokens/s a GPU", "efficiency"], points, [])
+
+
+def _closing(found: Sizing) -> Iterator[Block]:
+    if found.acceptance:
+        yield facts(Fact("Accept", text) for text in found.acceptance.text)
+        yield line("")
+    yield facts(Fact("Notes", note) for note in found.notes)
+
+
+def _degrees(layout: Layout) -> str:
+    degrees = {"TP": layout.tp, "CP": layout.cp, "EP": layout.ep, "PP": layout.pp}
+    words = [f"{axis}{degree}" for axis, degree in degrees.items() if degree > 1]
+    return " ".join([*words, f"{'FSDP' if layout.sharding == 'fsdp' else 'DP'}{layout.dp}"])
+
+
+def _gbps(rate_gbps: float) -> str:
+    return f"{figure(rate_gbps)} Gb/s"

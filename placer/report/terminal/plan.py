@@ -1,0 +1,178 @@
+"""A plan on one screen."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from placer.report import phrases
+from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, table
+from placer.report.terminal.layout import layout_facts
+from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
+from placer.spec.hostlist import compress, summarize
+from placer.spec.plan import Alternative, Change, PlanData, SolverReport
+
+LONGEST_HOSTLIST = 48
+
+
+def plan_report(plan: PlanData, written: Sequence[Path] = ()) -> Iterator[Block]:
+    """`written` are the plan's files, if it has been saved."""
+    yield facts(_job(plan))
+    yield line("")
+    if plan.change:
+        yield facts(_change(plan.change))
+        yield line("")
+    yield facts([*layout_facts(plan.layout, plan.job), *_estimate(plan), *_placement(plan)])
+    if plan.groups:
+        yield line("")
+        yield _groups(plan)
+    if plan.alternatives:
+        yield line("")
+        yield from _runners_up(plan)
+    if plan.assumptions or plan.hints:
+        yield line("")
+        notes = [Fact("Assumed", text) for text in plan.assumptions]
+        yield facts(notes + [Fact("Hint", text) for text in plan.hints])
+    if written:
+        yield line("")
+        yield from files_report(plan, written)
+
+
+def files_report(plan: PlanData, written: Sequence[Path]) -> Iterator[Block]:
+    folder = written[0].parent
+    yield facts([Fact("Wrote", f"in {folder}: {', '.join(path.name for path in written)}")])
+    if not plan.estimate.fits:
+        yield facts([Fact("Warning", "this layout does not fit in memory", ALARM)])
+    yield facts([Fact("Yours", "ARGS below: the data, the tokenizer, --lr and --train-iters")])
+    script = folder / "launch.sbatch"
+    word = shlex.quote(f"./{script}" if str(script).startswith("-") else str(script))
+    yield line("Launch   ", "bold") + line(f"sbatch {word} pretrain_gpt.py [ARGS...]", "not bold")
+
+
+def _job(plan: PlanData) -> Iterator[Fact]:
+    training = plan.job.training
+    yield Fact(
+        "Model",
+        f"{plan.job.model.name}, {scaled(plan.parameters)} parameters, {training.precision}; "
+        f"{phrases.batch(training)}",
+    )
+    usable, used = plan.cluster.usable_nodes(), set(plan.hosts)
+    as_listed = [node for node in plan.cluster.nodes if node in used]
+    hostlist = compress(as_listed)
+    if len(hostlist) > LONGEST_HOSTLIST:
+        hostlist = summarize(as_listed, most=4)
+    yield Fact(
+        "GPUs",
+        f"{plan.layout.gpus:,} x {plan.cluster.profile.gpu.name} on {len(plan.hosts):,} of "
+        f"{counted(len(usable), 'usable node')}: {hostlist}",
+    )
+
+
+def _change(change: Change) -> Iterator[Fact]:
+    yield Fact("Change", phrases.moves(change))
+    yield Fact("Change", phrases.checkpoint(change), ALARM if change.reshard_checkpoint else "")
+    yield from (Fact("Change", note) for note in change.notes)
+
+
+def _estimate(plan: PlanData) -> Iterator[Fact]:
+    estimate, error = plan.estimate, plan.likely_error
+    per_gpu = estimate.tokens_per_s_per_gpu
+    yield Fact(
+        "Step",
+        f"{phrases.step_and_mfu(estimate)}; "
+        f"{scaled(per_gpu * plan.layout.gpus)} tokens/s, {figure(per_gpu)} per GPU",
+        "bold",
+    )
+    yield Fact(
+        "Error",
+        f"likely {percent(error.median)}, and 9 times in 10 under {percent(error.p90)}: "
+        f"{error.basis}",
+    )
+    if plan.solver:
+        yield _proof(plan.solver)
+    parts = {
+        "compute": estimate.compute_s,
+        "bubble": estimate.bubble_s,
+        "exposed comm": estimate.exposed_comm_s,
+    }
+    shares = (f"{name} {seconds(s)} ({percent(s / estimate.step_s)})" for name, s in parts.items())
+    yield Fact("Time", " + ".join(shares))
+    yield from _memory(plan)
+
+
+def _proof(solver: SolverReport) -> Fact:
+    proved = f"{phrases.proof(solver)} in {phrases.goal(solver)}"
+    text = f"{proved}; {counted(solver.layouts_priced, 'layout')} priced"
+    if solver.stopped_early:
+        return Fact("Search", f"stopped early: {text}", ALARM)
+    return Fact("Search", text)
+
+
+def _memory(plan: PlanData) -> Iterator[Fact]:
+    stage = max(plan.memory, key=lambda stage: stage.total_gib)
+    use = phrases.memory_use(plan.estimate)
+    if plan.layout.pp > 1:
+        use += f", on pipeline rank {stage.pp_rank} ({counted(stage.layers, 'layer')})"
+    if plan.estimate.fits:
+        yield Fact("Memory", use)
+    else:
+        over = figure(plan.estimate.peak_memory_gib - plan.estimate.memory_limit_gib)
+        yield Fact("Memory", f"DOES NOT FIT, by {over} GiB: needs {use}", ALARM)
+    kinds = {
+        "weights": stage.weights_gib,
+        "gradients": stage.gradients_gib,
+        "optimizer": stage.optimizer_gib,
+        "activations": stage.activations_gib,
+        "workspace": stage.workspace_gib,
+    }
+    yield Fact("Memory", " + ".join(f"{kind} {gib:,.1f}" for kind, gib in kinds.items()))
+
+
+def _placement(plan: PlanData) -> Iterator[Fact]:
+    placement = plan.placement
+    default = f"Slurm's default order ({seconds(placement.default_order_step_s)})"
+    worth = f"{phrases.order_worth(placement.gain)} {default}"
+    yield Fact("Nodes", f"under {counted(placement.leaves, 'leaf', 'leaves')}; this order {worth}")
+    if link := placement.busiest_link:
+        yield Fact(
+            "Nodes",
+            f"busiest link: the uplinks of {link.switch}, where {link.group} asks for "
+            f"{figure(link.demand_gb_per_s)} of {figure(link.capacity_gb_per_s)} GB/s",
+        )
+    else:
+        yield Fact("Nodes", "busiest link: none, as no traffic leaves a leaf")
+
+
+def _groups(plan: PlanData) -> Block:
+    heads = ["Group", "ranks", "rides", "NICs", "bus GB/s", "sent", "in flight", "exposed"]
+    rows = [
+        [
+            group.group,
+            f"{group.ranks:,}",
+            group.tier,
+            f"{group.nics:.3g}" if group.nics else "-",
+            figure(group.gb_per_s),
+            size(group.wire_bytes),
+            seconds(group.comm_s),
+            seconds(group.exposed_s),
+        ]
+        for group in plan.groups
+    ]
+    return table(heads, rows, words={"Group", "rides"})
+
+
+def _runners_up(plan: PlanData) -> Iterator[Block]:
+    rows = [_runner_up(other, plan) for other in plan.alternatives]
+    yield table(["Runner-up", "step", "why it lost"], rows, words={"Runner-up", "why it lost"})
+    if any(other.within_error for other in plan.alternatives):
+        yield line("* within the likely error: a real run may rank it first")
+    else:
+        yield line("None is within the likely error of the winner.")
+
+
+def _runner_up(other: Alternative, plan: PlanData) -> list[str]:
+    layout = other.layout
+    name = phrases.degrees(layout)
+    if layout.gpus != plan.layout.gpus:
+        name += f" ({counted(layout.gpus, 'GPU')})"
+    step = ("*" if other.within_error else "") + seconds(other.estimate.step_s)
+    return [name.strip() or "one GPU", step, other.why_lost]

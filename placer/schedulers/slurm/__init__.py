@@ -1,0 +1,1 @@
+"""Slurm: its topology files, and the batch scripts that launch and test a plan."""

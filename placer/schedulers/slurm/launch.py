@@ -1,0 +1,142 @@
+"""launch.sbatch, which asks Slurm for the plan's shape, and node.sh, which checks each node."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from placer.emit.nccl_env import host_expectations
+from placer.emit.shell import Verbatim, fill, fill_own
+from placer.schedulers.slurm.topology import blocks, comment
+from placer.spec.cluster import Cluster
+from placer.spec.hostlist import compress
+from placer.spec.launch import Launch
+from placer.spec.plan import PlanData
+
+_CPUS_PER_GPU = 4
+"""Asked for on a shared node, where Slurm's default is one CPU: a rank and its data loaders."""
+
+
+class _Check(NamedTuple):
+    """Devices that every node should have, and the variable that relies on them."""
+
+    what: Verbatim
+    key: str
+    variable: str
+    values: tuple[str, ...]
+    stated: bool
+    pci_class: str | None
+    may_lack: list[tuple[int, tuple[str, ...]]]
+    """How many of them these degraded nodes are known to lack."""
+
+
+def launch_sbatch(plan: PlanData) -> str:
+    """The text of launch.sbatch, from the pipeline's own template if the plan has one."""
+    values = job_values(plan, plan.job.launch)
+    if plan.job.launch.template is None:
+        return fill("launch.sbatch", values)
+    return fill_own(plan.job.launch.template, values | {"plan": plan.model_dump(mode="json")})
+
+
+def node_sh(plan: PlanData) -> str:
+    """The text of node.sh."""
+    checks = [check for check in _checks(plan) if check.values]
+    return fill("node.sh", {"checks": checks, "shape": _shape(plan)})
+
+
+def uses_blocks(plan: PlanData) -> bool:
+    """Whether the site is taken to run Slurm's block topology, and not its tree."""
+    stated = plan.job.launch.slurm_topology
+    return stated == "block" or (stated == "auto" and bool(plan.cluster.nvlink_domains))
+
+
+def job_name(plan: PlanData) -> str:
+    """As stated, or else as much of the model's name as an #SBATCH line can hold."""
+    plain = re.sub(r"[^A-Za-z0-9_.-]+", "_", plan.job.model.name)[:64]
+    return plan.job.launch.job_name or plain or "placer"
+
+
+def job_values(plan: PlanData, launch: Launch) -> dict[str, Any]:
+    """What the header of a batch script and job.sh are filled with."""
+    lines = [f"#SBATCH --job-name={launch.job_name or job_name(plan)}"]
+    lines += [*_size_lines(plan), *_topology_lines(plan)]
+    for key in ("account", "partition", "qos", "reservation", "time"):
+        if value := getattr(launch, key):
+            lines.append(f"#SBATCH --{key}={value}")
+    wiring = [node for block in blocks(plan.cluster) for node in block.nodes]
+    return {
+        "sbatch_lines": Verbatim("\n".join(lines)),
+        "launch": launch.model_dump(exclude={"template"}),
+        "nodes": len(plan.hosts),
+        "gpus_per_node": plan.gpus_per_node,
+        "shape": _shape(plan),
+        "named_nodes": plan.cluster.named_nodes,
+        "wiring": compress(wiring),
+    }
+
+
+def _shape(plan: PlanData) -> str:
+    return f"{len(plan.hosts)}x{plan.gpus_per_node}/{plan.placement.segment_nodes}"
+
+
+def _size_lines(plan: PlanData) -> Iterator[str]:
+    yield f"#SBATCH --nodes={len(plan.hosts)}"
+    yield "#SBATCH --ntasks-per-node=1"
+    yield f"#SBATCH --gpus-per-node={plan.gpus_per_node}"
+    if plan.gpus_per_node < plan.cluster.profile.gpus_per_node:
+        yield f"#SBATCH --cpus-per-task={_CPUS_PER_GPU * plan.gpus_per_node}"
+    else:
+        yield "#SBATCH --exclusive"
+        yield "#SBATCH --mem=0"
+
+
+def _topology_lines(plan: PlanData) -> Iterator[str]:
+    segment = plan.placement.segment_nodes
+    if len(plan.hosts) == 1:
+        return
+    if not uses_blocks(plan):
+        if segment > 1:
+            yield comment(
+                f"The estimate needs each {segment} nodes in one NVLink domain, which only the "
+                "block topology can promise."
+            )
+        yield from _switches_lines(plan)
+    elif segment > 1:
+        promise = f"Each {segment} nodes must share an NVLink domain, with IMEX running on them."
+        yield comment(" ".join([promise, *_idle_nodes(plan.cluster, segment)]))
+        yield f"#SBATCH --segment={segment}"
+    else:
+        yield comment("No group needs a --segment; without one Slurm packs the job into blocks.")
+
+
+def _switches_lines(plan: PlanData) -> Iterator[str]:
+    if len(plan.cluster.fabric.switches) == 1:
+        # If that is true the option does nothing, and if it was assumed the job waits in vain.
+        yield comment("No --switches: the cluster file has all nodes under one leaf.")
+    else:
+        yield comment("A wish: after the site's max_switch_wait, Slurm starts on any free nodes.")
+        yield f"#SBATCH --switches={plan.placement.leaves}"
+
+
+def _idle_nodes(cluster: Cluster, segment: int) -> Iterator[str]:
+    for size in sorted({len(domain.nodes) for domain in cluster.nvlink_domains}, reverse=True):
+        if idle := size % segment:
+            count, verb = ("1 node", "stays") if idle == 1 else (f"{idle} nodes", "stay")
+            yield f"At least {count} of each {size}-node rack {verb} idle in this job."
+
+
+def _checks(plan: PlanData) -> Iterator[_Check]:
+    expected, nics = host_expectations(plan), plan.cluster.fabric.nics_per_node
+    short = [
+        (nics - degraded.nics_per_node, degraded.nodes)
+        for degraded in plan.cluster.degraded
+        if degraded.nodes and degraded.nics_per_node and degraded.nics_per_node < nics
+    ]
+    ports = len(expected.hcas.values) // nics
+    # PCI base class 03 is a display or 3D controller, and 02 a network controller.
+    for what, key, variable, pci_class, may_lack in (
+        ("HCA", "hcas", "NCCL_IB_HCA", None, [(ports * n, nodes) for n, nodes in short]),
+        ("GPU at", "gpu_bus_ids", "NCCL_TOPO_FILE", "0x03", []),
+        ("NIC at", "nic_bus_ids", "NCCL_TOPO_FILE", "0x02", short),
+    ):
+        values, stated = getattr(expected, key)
+        yield _Check(Verbatim(what), f"host.{key}", variable, values, stated, pci_class, may_lack)

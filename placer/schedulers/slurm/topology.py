@@ -1,0 +1,177 @@
+"""A cluster's wiring as Slurm's three kinds of topology file."""
+
+import json
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from placer.importers.files.text import one_line
+from placer.spec.cluster import Cluster
+from placer.spec.hostlist import compress
+
+_NAME_LENGTH = 57
+"""Slurm takes 64 characters; the rest is room for a suffix."""
+
+
+class Block(NamedTuple):
+    """Nodes that a job should not leave without need: an NVLink domain, or else a leaf."""
+
+    name: str
+    nodes: list[str]
+
+
+class _Switch(NamedTuple):
+    name: str
+    nodes: list[str]
+    """All that are below it."""
+    children: list[str]
+    """Empty on a leaf."""
+    depth: int
+
+
+def tree_conf(cluster: Cluster) -> str:
+    """topology.conf for `TopologyPlugin=topology/tree`."""
+    lines = [
+        f"SwitchName={switch.name} Switches={','.join(switch.children)}"
+        if switch.children
+        else f"SwitchName={switch.name} Nodes={compress(switch.nodes)}"
+        for switch in _switches(cluster)
+    ]
+    install = "as topology.conf, with TopologyPlugin=topology/tree"
+    notes = ["A leaf stands for all the rail switches that its nodes share."]
+    if cluster.nvlink_domains:
+        notes.append("A tree cannot keep a job's groups inside NVLink domains; blocks can.")
+    return _file(cluster, install, notes, lines)
+
+
+def block_conf(cluster: Cluster) -> str:
+    """topology.conf for `TopologyPlugin=topology/block`."""
+    found = blocks(cluster)
+    # Before 25.05 a block below the base size is fatal.
+    smallest, largest = _size_range(found)
+    lines = [f"BlockName={block.name} Nodes={compress(block.nodes)}" for block in found]
+    lines.append(f"BlockSizes={','.join(map(str, _block_sizes(cluster, found, smallest)))}")
+    notes = [f"A block is {'an NVLink domain' if cluster.nvlink_domains else 'a leaf'}."]
+    if smallest < largest:
+        notes.append(
+            f"The base size is that of the smallest block, as Slurm before 25.05 requires. Slurm "
+            f"before 25.11 then refuses a --segment above {smallest}. From 25.05 on, write "
+            f"BlockSizes={largest}; before that, leave the small blocks out to raise the base."
+        )
+    install = "as topology.conf, with TopologyPlugin=topology/block (Slurm 24.05 or later)"
+    return _file(cluster, install, notes, lines)
+
+
+def topology_yaml(cluster: Cluster, *, block_default: bool) -> str:
+    """Both topologies in one file. JSON strings keep a name such as `no` or `1e3` a name."""
+    found = blocks(cluster)
+    lines = ["- topology: tree", f"  cluster_default: {json.dumps(not block_default)}"]
+    lines += ["  tree:", "    switches:"]
+    for switch in _switches(cluster):
+        key = "children" if switch.children else "nodes"
+        below = ",".join(switch.children) or compress(switch.nodes)
+        lines += [f"      - switch: {json.dumps(switch.name)}"]
+        lines += [f"        {key}: {json.dumps(below)}"]
+    lines += ["- topology: block", f"  cluster_default: {json.dumps(block_default)}", "  block:"]
+    lines += [f"    block_sizes: {_block_sizes(cluster, found, _size_range(found)[1])}"]
+    lines += ["    blocks:"]
+    for block in found:
+        lines += [f"      - block: {json.dumps(block.name)}"]
+        lines += [f"        nodes: {json.dumps(compress(block.nodes))}"]
+    install = "as topology.yaml (Slurm 25.05 or later), which then overrides topology.conf"
+    notes = ["A partition picks the other topology with Topology=tree or Topology=block."]
+    return _file(cluster, install, notes, lines)
+
+
+def blocks(cluster: Cluster) -> list[Block]:
+    """In wiring order, since Slurm joins neighbouring lines into larger blocks."""
+    leaves = [switch for switch in _switches(cluster) if not switch.children]
+    if not cluster.nvlink_domains:
+        return [Block(leaf.name, leaf.nodes) for leaf in leaves]
+    domain_of = {node: domain for domain in cluster.nvlink_domains for node in domain.nodes}
+    members: dict[tuple[bool, str], list[str]] = {}
+    for node in (node for leaf in leaves for node in leaf.nodes):
+        key = (True, domain_of[node].name) if node in domain_of else (False, node)
+        members.setdefault(key, []).append(node)
+    names = _slurm_names([name for _, name in members])
+    return [Block(name, nodes) for name, nodes in zip(names, members.values(), strict=True)]
+
+
+def _switches(cluster: Cluster) -> list[_Switch]:
+    """Every switch, children before their parent."""
+    by_name = {switch.name: switch for switch in cluster.fabric.switches}
+    slurm_name = dict(zip(by_name, _slurm_names(list(by_name)), strict=True))
+
+    def walk(name: str, depth: int) -> Iterator[_Switch]:
+        nodes, children = list(by_name[name].nodes), []
+        for child in by_name[name].switches:
+            subtree = list(walk(child, depth + 1))
+            yield from subtree
+            nodes += subtree[-1].nodes
+            children.append(subtree[-1].name)
+        yield _Switch(slurm_name[name], nodes, children, depth)
+
+    below = {child for switch in by_name.values() for child in switch.switches}
+    (root,) = by_name.keys() - below
+    return list(walk(root, 0))
+
+
+def _slurm_names(names: Sequence[str]) -> list[str]:
+    """Distinct names that Slurm can hold, also as items of a hostlist."""
+    taken: dict[str, None] = {}
+    for name in names:
+        # A hostlist would read a long final number, such as a GUID, modulo 2**64.
+        plain = candidate = re.sub(r"[0-9]{19}$", r"\g<0>_", name[:_NAME_LENGTH])
+        copies = 1
+        while candidate in taken:
+            copies += 1
+            candidate = f"{plain}_{copies}"
+        taken[candidate] = None
+    return list(taken)
+
+
+def _size_range(found: Sequence[Block]) -> tuple[int, int]:
+    sizes = [len(block.nodes) for block in found]
+    return min(sizes), max(sizes)
+
+
+def _block_sizes(cluster: Cluster, found: Sequence[Block], base: int) -> list[int]:
+    """The base, then each tier whose switches all hold the same 2**k whole blocks."""
+    if any(len(block.nodes) != base for block in found):
+        return [base]
+    switches = _switches(cluster)
+    sizes = {base}
+    for depth in {switch.depth for switch in switches}:
+        tier = [switch for switch in switches if switch.depth == depth]
+        switch_of = {node: switch.name for switch in tier for node in switch.nodes}
+        homes = [{switch_of.get(node) for node in block.nodes} for block in found]
+        if all(len(home) == 1 and None not in home for home in homes):
+            held = set(Counter(home.pop() for home in homes).values())
+            if len(held) == 1 and max(held).bit_count() == 1:
+                sizes.add(base * max(held))
+    return sorted(sizes)
+
+
+def _file(cluster: Cluster, install: str, notes: Sequence[str], lines: Sequence[str]) -> str:
+    paragraphs = [
+        "Written by placer for the Slurm administrator: a job cannot load this file, and "
+        f"launch.sbatch runs without it. Put it beside slurm.conf {install}, and run "
+        "`scontrol reconfigure`. Add any node of slurm.conf that the cluster file left out.",
+        *notes,
+    ]
+    if not cluster.named_nodes:
+        paragraphs.append("The node names are placeholders, made from a count: replace them.")
+    if cluster.assumed:
+        paragraphs.append("Check what was assumed of the cluster:")
+        paragraphs += cluster.assumed
+    return "\n".join([*map(comment, paragraphs), *lines, ""])
+
+
+def comment(text: str) -> str:
+    """Any text as `#` lines. A backslash could join the next line to one, so none is kept."""
+    printable = one_line(text).replace("\\", " ")
+    return textwrap.fill(
+        printable, 100, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False
+    )

@@ -1,0 +1,1 @@
+"""Layout search: branch and bound over the degrees, recompute, the schedule and the split."""

@@ -1,0 +1,253 @@
+"""The layouts that the search considers, one decision at a time, filtered by the rules."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from placer.fabric.job_traffic import segment_nodes
+from placer.search.layout.legality import EXPERT_KEYS, Legality
+from placer.search.layout.recompute import Recomputing, recompute_choices
+from placer.search.placement.pools import Pool
+from placer.spec.job import Job
+from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
+from placer.spec.profile import Profile
+from placer.spec.ranks import Ints
+
+
+class Sizes(NamedTuple):
+    """The GPU counts that a job may have: multiples of `step`, from `least` to `most`."""
+
+    least: int
+    most: int
+    step: int
+
+    @classmethod
+    def exactly(cls, gpus: int) -> "Sizes":
+        return cls(gpus, gpus, 1)
+
+
+class Grids(NamedTuple):
+    """Pairs of pipeline and data parallelism."""
+
+    pp: Ints
+    dp: Ints
+
+    def applied(self, index: int, layout: Layout) -> Layout:
+        return layout.model_copy(update={"pp": int(self.pp[index]), "dp": int(self.dp[index])})
+
+
+@functools.lru_cache(maxsize=256)
+def divisors(number: int) -> list[int]:
+    low = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return sorted({*low, *(number // n for n in low)})
+
+
+class Space:
+    """Each method takes a layout with the earlier decisions made, and makes the next."""
+
+    def __init__(
+        self, job: Job, profile: Profile, sizes: Sizes, pools: Sequence[Pool] = ()
+    ) -> None:
+        """With `pools`, a layout must also fit the racks of one of them."""
+        self.job, self.profile, self.sizes, self.pins = job, profile, sizes, job.layout
+        self.legality = Legality(job, profile)
+        self.most_chunks = job.model.layers + job.model.mtp_layers + 2
+        self.splits_found = self.grids_found = False
+        """How far the search came, for when it finds nothing."""
+        self._pools, self._blank = pools, Layout(stage_layers=[])
+        self._recomputes = recompute_choices(job)
+        read = {key for rule in self.legality.rules("recompute") for key in rule.reads}
+        self._recompute_key = operator.attrgetter(*read)
+        self._legal_recomputes: dict[object, list[Recomputing]] = {}
+
+    def splits(self) -> Iterator[Layout]:
+        """Tensor and context parallelism, and the micro-batch."""
+        if not (self.legality.allows_alone(self._blank) and self.expert_choices and self._pps):
+            return
+        model, training = self.job.model, self.job.training
+        tps = self._choices("tp", filter(self._within_nvlink, divisors(model.heads)))
+        cps = self._choices("cp", (n for n in divisors(training.seq_len) if n <= self.sizes.most))
+        batches = self._choices("micro_batch", divisors(training.global_batch))
+        for split in self._each(self._blank, "split", tp=tps, cp=cps, micro_batch=batches):
+            self.splits_found = True
+            yield split
+
+    def grids(self, layout: Layout) -> Grids:
+        """Every (pp, dp) that gives an allowed GPU count. `allows_grid` is still to be asked."""
+        dps = self._choices(
+            "dp", divisors(self.job.training.global_batch // layout.micro_batch) or [1]
+        )
+        if self.pins.dp or self.pins.micro_batch:
+            batched = (layout.model_copy(update={"dp": dp}) for dp in dps)
+            dps = [b.dp for b in batched if self.legality.allows_alone(b, "dp", "micro_batch")]
+        least, most, step = self.sizes
+        pp, dp = _pairs(self._pps, tuple(dps))
+        gpus = pp * dp * (layout.tp * layout.cp)
+        allowed = (gpus >= least) & (gpus <= most) & (gpus % step == 0)
+        self.grids_found = self.grids_found or bool(allowed.any())
+        return Grids(pp[allowed], dp[allowed])
+
+    def allows_grid(self, layout: Layout) -> bool:
+        if not self.legality.allows(layout, "grid"):
+            return False
+        run = segment_nodes(layout, self._pools[0].network) if self._pools else 1
+        nodes = layout.gpus // self.profile.gpus_per_node
+        if run == 1 or any(pool.holds(nodes, run) for pool in self._pools):
+            return True
+        self.legality.refuse_grid(
+            "racks-hold-segments",
+            f"the racks do not hold {nodes} nodes in runs of {run}, as its TP and EP groups need; "
+            "lower tp or ep, or use fewer nodes",
+        )
+        return False
+
+    def attentions(self, layout: Layout) -> Iterator[Layout]:
+        split = layout.tp > 1
+        return self._each(
+            layout,
+            "attention",
+            sequence_parallel=self._choices("sequence_parallel", _on_or_off(split)),
+            cp_comm=self._choices("cp_comm", ["p2p", "a2a"] if layout.cp > 1 else ["p2p"]),
+            tp_overlap=self._choices("tp_overlap", _on_or_off(split)),
+        )
+
+    @functools.cached_property
+    def expert_choices(self) -> list[Layout]:
+        """Blank layouts but for `EXPERT_KEYS`. A dense model has one."""
+        moe, racks = self.job.model.moe, self.profile.nvlink.domain_nodes > 1
+        widths = divisors(moe.expert_ffn_hidden if moe else 1)
+        choices = self._every(
+            self._blank,
+            ep=self._choices("ep", divisors(moe.experts if moe else 1)),
+            etp=self._choices("etp", filter(self._within_nvlink, widths)),
+            dispatcher=self._choices("dispatcher", ["alltoall"]),
+            ep_overlap=self._choices("ep_overlap", _on_or_off(moe is not None)),
+        )
+        anywhere = not racks or self.pins.ep or self.pins.etp
+        return [
+            each
+            for each in choices
+            if self.legality.allows_alone(each, *EXPERT_KEYS)
+            and (anywhere or self._within_nvlink(each.etp * each.ep))
+        ]
+
+    def with_experts(self, layout: Layout, choice: Layout) -> Layout:
+        return layout.model_copy(update={key: getattr(choice, key) for key in EXPERT_KEYS})
+
+    def shardings(self, layout: Layout) -> Iterator[Layout]:
+        """With no replicas there is nothing to shard. Where a stage's TP and CP ranks
+        fill whole nodes, the second rank order is the first on permuted nodes."""
+        shardings = ["optimizer"]
+        if self._has_replicas(layout):
+            shardings += ["none", "fsdp"] if layout.pp == 1 else ["none"]
+        orders = [DP_THEN_PP]
+        if layout.pp > 1 and layout.dp > 1 and layout.tp * layout.cp % self.profile.gpus_per_node:
+            orders.append(PP_THEN_DP)
+        return self._each(
+            layout,
+            "sharding",
+            sharding=self._choices("sharding", shardings),
+            rank_order=self._choices("rank_order", orders),
+        )
+
+    def recomputes(self, layout: Layout) -> list[Recomputing]:
+        key = self._recompute_key(layout)
+        if key not in self._legal_recomputes:
+            self._legal_recomputes[key] = [
+                each
+                for each in self._recomputes
+                if self.legality.allows(each.applied(layout), "recompute")
+            ]
+        return self._legal_recomputes[key]
+
+    def vpps(self, layout: Layout) -> list[int]:
+        vpps: Sequence[int] = [1]
+        if self.pins.stage_layers:
+            vpps = [max(1, len(self.pins.stage_layers) // layout.pp)]
+        elif layout.pp > 1 and layout.microbatches(self.job.training.global_batch) % layout.pp == 0:
+            vpps = range(1, max(1, self.most_chunks // layout.pp) + 1)
+        return [vpp for vpp in self._choices("vpp", vpps) if vpp <= self.most_chunks]
+
+    def schedules(self, layout: Layout, vpp: int) -> Iterator[Layout]:
+        """Overlapped sends never cost more than blocking ones, nor take more memory."""
+        overlaps = self._choices("pp_overlap", [vpp > 1])
+        return self._each(layout, "schedule", vpp=[vpp], pp_overlap=overlaps)
+
+    def dp_overlaps(self, layout: Layout) -> Iterator[Layout]:
+        """Overlap sends more and smaller messages, so it can lose."""
+        overlaps = [True, False] if self._has_replicas(layout) else [True]
+        return self._each(layout, "dp_overlap", dp_overlap=self._choices("dp_overlap", overlaps))
+
+    def recompute_counts(self, layout: Layout, most_layers: int) -> list[int]:
+        """How many layers to recompute in each chunk, none of which has over `most_layers`."""
+        if layout.recompute != "full":
+            return [0]
+        if self.pins.recompute_layers:
+            return sorted(set(self.pins.recompute_layers))
+        # A pin of `full` alone means what it means to Megatron's users: every layer.
+        least = most_layers if self.pins.recompute == ("full",) else 1
+        return list(range(least, most_layers + 1))
+
+    def staged(
+        self, layout: Layout, split: Sequence[int], count: int, most_layers: int
+    ) -> Layout | None:
+        """The whole layout, if it is legal. Of the counts that cover every chunk, only
+        `most_layers` is kept, and it is written as None."""
+        recomputed = count or None
+        if count >= max(split) and not self.pins.recompute_layers:
+            if count < most_layers:
+                return None
+            recomputed = None
+        keys = {"stage_layers": list(split), "recompute_layers": recomputed}
+        whole = layout.model_copy(update=keys)
+        return whole if self.legality.allows(whole, "stages") else None
+
+    def _has_replicas(self, layout: Layout) -> bool:
+        return layout.dp * layout.cp > 1 or (self.job.model.moe is not None and layout.edp > 1)
+
+    def _choices(self, key: str, open_choices: Iterable[Any]) -> list[Any]:
+        return list(dict.fromkeys(getattr(self.pins, key) or open_choices))
+
+    def _each(self, layout: Layout, decision: str, **choices: Sequence[Any]) -> Iterator[Layout]:
+        return (e for e in self._every(layout, **choices) if self.legality.allows(e, decision))
+
+    def _every(self, layout: Layout, **choices: Sequence[Any]) -> Iterator[Layout]:
+        for values in itertools.product(*choices.values()):
+            yield layout.model_copy(update=dict(zip(choices, values, strict=True)))
+
+    @functools.cached_property
+    def _pps(self) -> tuple[int, ...]:
+        stages = self.pins.stage_layers
+        pps = self._choices(
+            "pp", divisors(len(stages)) if stages else range(1, self.most_chunks + 1)
+        )
+        # Even one chunk a rank may be too many, which no rule can tell while vpp is open.
+        return tuple(
+            each.pp
+            for each in self._every(self._blank, pp=pps)
+            if self.legality.allows_alone(
+                each, *(["pp"] if each.pp <= self.most_chunks else ["pp", "vpp"])
+            )
+        )
+
+    def _within_nvlink(self, ranks: int) -> bool:
+        """Whether runs of this many consecutive ranks can each sit in one NVLink domain."""
+        node_gpus = self.profile.gpus_per_node
+        if self.sizes.most <= node_gpus:
+            return ranks <= self.sizes.most
+        return math.lcm(ranks, node_gpus) <= self.profile.domain_gpus
+
+
+def _on_or_off(possible: bool) -> list[bool]:
+    return [True, False] if possible else [False]
+
+
+@functools.lru_cache(maxsize=256)
+def _pairs(firsts: tuple[int, ...], seconds: tuple[int, ...]) -> tuple[Ints, Ints]:
+    first, second = np.array(firsts, dtype=np.int64), np.array(seconds, dtype=np.int64)
+    return np.repeat(first, len(second)), np.tile(second, len(first))

@@ -1,0 +1,1 @@
+"""Routes that no placement can beat. docs/placement.md has the arguments."""

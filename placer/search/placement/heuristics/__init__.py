@@ -1,0 +1,1 @@
+"""Placements that are built or improved directly, with no proof."""

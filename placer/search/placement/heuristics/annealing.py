@@ -1,0 +1,151 @@
+"""A short seeded local search, for the shapes that neither tilings nor bands can make.
+
+The step follows each group's most crowded uplink, so most single moves leave it as it was. The
+search anneals a soft maximum over the uplinks instead, which falls when any crowded one is eased.
+"""
+
+import math
+import random
+
+import numpy as np
+
+from placer.fabric.network import NONE
+from placer.fabric.routes import NVLINK, connections, flow_bytes_per_s, uplink_loads
+from placer.search.candidates import Placed
+from placer.search.clock import Clock
+from placer.search.placement.pools import Pool
+from placer.spec.estimate import GroupName
+from placer.spec.ranks import Ints
+
+MOST_CELLS = 256
+"""On larger jobs, this much work finds nothing."""
+MOVES, ROUNDS = 16_000, 40
+SOFTNESS = 6
+"""The power of the norm that stands for the maximum."""
+HEAT = 0.15
+"""The first round's temperature, as a share of one bin's part of the soft maximum."""
+STRAYS, SWAPS = 0.1, 0.3
+"""How often a cell goes where it has no peer, and swaps though there is room."""
+
+
+def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock) -> Placed:
+    """`start`, whose nodes are in the pool, or a placement that the cost model prices lower."""
+    cells = len(start.nodes) // start.candidate.traffic.segment_nodes
+    in_bins = pool.racks_within_leaves and start.candidate.traffic.keeps_segments(start.nodes)
+    if cells > MOST_CELLS or len(pool.bins) == 1 or not in_bins:
+        return start
+    best, walk = start, _Walk(start, pool)
+    heat_s = HEAT * walk.soft_s() / len(set(walk.bin_of))
+    for turn in range(ROUNDS):
+        if best.value_s <= enough_s or not heat_s or clock.is_up():
+            break
+        for _ in range(min(MOVES // ROUNDS, 6 * cells)):
+            walk.step(heat_s * (1 - turn / ROUNDS) ** 2)
+        placed = Placed.of(start.candidate, walk.nodes())
+        best = placed if placed.value_s < best.value_s else best
+    return best
+
+
+class _Crowding:
+    """One kind of group's load on each switch, and what that would cost were it the worst."""
+
+    def __init__(self, start: Placed, group: GroupName) -> None:
+        traffic = start.candidate.traffic
+        flows, segment = traffic.flows[group], traffic.segment_nodes
+        self.peers: list[dict[int, list[int]]] = [{} for _ in range(traffic.positions // segment)]
+        """For each cell, the flows to and from each other cell."""
+        ends = (flows.source // segment).tolist(), (flows.target // segment).tolist()
+        for source, target, count in zip(*ends, flows.count.tolist(), strict=True):
+            if source != target:
+                self.peers[source].setdefault(target, [0, 0])[0] += count
+                self.peers[target].setdefault(source, [0, 0])[1] += count
+        self._candidate, self._group, self._network = start.candidate, group, traffic.network
+        self._route = start.routes[group]
+        self._spread = connections(traffic.network, flows, self._route.local_ranks)
+        self._weights: dict[tuple[float, int], float] = {}
+        self._loads: list[int] = uplink_loads(flows, traffic.network, start.nodes)[0].tolist()
+        self._total = sum(self._weight(*each) for each in enumerate(self._loads))
+
+    @property
+    def soft_s(self) -> float:
+        return math.pow(max(self._total, 0.0), 1 / SOFTNESS)
+
+    def add(self, switch: int, flows: int) -> None:
+        self._total -= self._weight(switch, self._loads[switch])
+        self._loads[switch] += flows
+        self._total += self._weight(switch, self._loads[switch])
+
+    def _weight(self, switch: int, load: int) -> float:
+        if (key := (self._network.uplink_ports[switch], load)) not in self._weights:
+            rate = math.inf
+            if load > 0:
+                rate = flow_bytes_per_s(self._network, switch, load, self._spread)
+            self._weights[key] = (self._term_s(rate) - self._term_s(math.inf)) ** SOFTNESS
+        return self._weights[key]
+
+    def _term_s(self, rate: float) -> float:
+        return self._candidate.term_s(self._group, self._route._replace(uplink_bytes_per_s=rate))
+
+
+class _Walk:
+    """Which bin holds each cell."""
+
+    def __init__(self, start: Placed, pool: Pool) -> None:
+        network, self._rng = pool.network, random.Random(0)
+        self._segment, self._bins = start.candidate.traffic.segment_nodes, pool.bins
+        where = np.zeros(len(network.leaf), dtype=np.int64)
+        for index, nodes in enumerate(pool.bins):
+            where[nodes] = index
+        self.bin_of: list[int] = where[start.nodes[:: self._segment]].tolist()
+        self._cells: list[list[int]] = [[] for _ in pool.bins]
+        for cell, index in enumerate(self.bin_of):
+            self._cells[index].append(cell)
+        self._above = [
+            frozenset(network.above[1:, network.leaf[nodes[0]]].tolist()) - {NONE}
+            for nodes in pool.bins
+        ]
+        wired = (group for group, route in start.routes.items() if route.tier != NVLINK)
+        self._groups = [_Crowding(start, group) for group in wired]
+
+    def soft_s(self) -> float:
+        return sum(group.soft_s for group in self._groups)
+
+    def step(self, heat_s: float) -> None:
+        """Move a cell to a peer's bin, in exchange for another if need be, or take that back."""
+        rng, bin_of = self._rng, self.bin_of
+        cell = rng.randrange(len(bin_of))
+        home = bin_of[cell]
+        away = [bin_of[p] for group in self._groups for p in group.peers[cell] if bin_of[p] != home]
+        to = rng.choice(away) if away and rng.random() > STRAYS else rng.randrange(len(self._bins))
+        room, there = len(self._bins[to]) // self._segment, self._cells[to]
+        if to == home or not room:
+            return
+        moves = [(cell, home, to)]
+        if len(there) == room or (there and rng.random() < SWAPS):
+            moves.append((rng.choice(there), to, home))
+        before_s = self.soft_s()
+        for moved, _, target in moves:
+            self._move(moved, target)
+        if self.soft_s() - before_s > heat_s * rng.expovariate(1):
+            for moved, source, _ in moves:
+                self._move(moved, source)
+
+    def _move(self, cell: int, to: int) -> None:
+        above, bin_of, home = self._above, self.bin_of, self.bin_of[cell]
+        for switch in above[home] ^ above[to]:
+            for group in self._groups:
+                # What the switch's uplinks gain when the cell comes under it.
+                flows = 0
+                for peer, (out, into) in group.peers[cell].items():
+                    flows += -into if switch in above[bin_of[peer]] else out
+                if flows:
+                    group.add(switch, flows if switch in above[to] else -flows)
+        self._cells[home].remove(cell)
+        self._cells[to].append(cell)
+        bin_of[cell] = to
+
+    def nodes(self) -> Ints:
+        order = np.empty((len(self.bin_of), self._segment), dtype=np.int64)
+        for nodes, cells in zip(self._bins, self._cells, strict=True):
+            order[sorted(cells)] = nodes[: len(cells) * self._segment].reshape(-1, self._segment)
+        return order.ravel()

@@ -1,0 +1,219 @@
+"""Placing whole layouts on a set of nodes: bounds, starting placements, then CP-SAT."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+from placer.cost.model import CostModel, Workload
+from placer.fabric.job_traffic import JobTraffic, traffic_key
+from placer.fabric.network import Network
+from placer.fabric.routes import Routes
+from placer.search.candidates import Candidate, Placed, check_bound, is_below
+from placer.search.clock import Clock
+from placer.search.placement.bounds.uplinks import route_front
+from placer.search.placement.grid import band_cuts
+from placer.search.placement.heuristics.annealing import polish
+from placer.search.placement.heuristics.tilings import tilings
+from placer.search.placement.pools import Pool, graded_pools
+from placer.spec.plan import Objective
+from placer.spec.ranks import Ints
+
+EXACT_BOOLEANS = 200
+"""The exact model is used up to this many positions times bins."""
+EXACT_WORK_LIMIT, SMALL_EXACT_WORK_LIMIT = 0.2, 5.0
+SMALL_POSITIONS = 16
+"""Up to this size the exact model gets the time that a proof takes."""
+BAND_MODELS = 6
+"""How many ways to cut its grid one layout is given."""
+
+
+class PlacementSearch:
+    """Remembers what it has worked out for each wiring, which many layouts share."""
+
+    def __init__(
+        self, cost: CostModel, network: Network, nodes: Ints, objective: Objective, clock: Clock
+    ) -> None:
+        self.cost, self.network, self.objective, self.clock = cost, network, objective, clock
+        self.pools = graded_pools(network, nodes)
+        self._traffics: dict[object, JobTraffic] = {}
+        self._fronts: dict[JobTraffic, list[Routes]] = {}
+        self._tilings: dict[JobTraffic, Iterator[tuple[Ints, Routes]]] = {}
+        self._tiled: dict[JobTraffic, list[tuple[Ints, Routes]]] = {}
+
+    def candidate(self, workload: Workload) -> Candidate:
+        if (key := traffic_key(workload.layout)) not in self._traffics:
+            self._traffics[key] = JobTraffic(self.cost.job.model, workload.layout, self.network)
+        return Candidate(self.cost, workload, self._traffics[key], self.objective)
+
+    def bound_s(self, candidate: Candidate) -> float:
+        """No placement costs less. It is infinite where the racks cannot hold the segments."""
+        traffic = candidate.traffic
+        if traffic not in self._fronts:
+            fronts = (route_front(traffic, pool) for pool in self._pools_for(traffic))
+            self._fronts[traffic] = list(itertools.chain.from_iterable(fronts))
+        term_s = functools.cache(candidate.term_s)
+        sums_s = (
+            sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[traffic]
+        )
+        return candidate.fixed_s + min(sums_s, default=math.inf)
+
+    def start(self, candidate: Candidate, enough_s: float = 0.0) -> Placed:
+        """The best tiling, or the first that costs no more than `enough_s`."""
+        best = None
+        for nodes, routes in self._tilings_of(candidate.traffic):
+            placed = Placed.of(candidate, nodes, routes)
+            if best is None or placed.value_s < best.value_s:
+                best = placed
+            if not is_below(enough_s, best.value_s) or self.clock.is_up():
+                break
+        if best is None:
+            raise RuntimeError("no tiling was found for a layout that the pool holds")
+        return best
+
+    def is_small(self, candidate: Candidate) -> bool:
+        positions = candidate.traffic.positions
+        return all(
+            positions * len(pool.bins) <= EXACT_BOOLEANS
+            for pool in self._pools_for(candidate.traffic)
+        )
+
+    def solve_exactly(self, candidates: list[Candidate], incumbent: Placed) -> tuple[Placed, bool]:
+        """The best of these layouts on any nodes, or the incumbent, and whether it is proved."""
+        from placer.search.placement.assignment_model import solve_exactly
+
+        proved = True
+        for pool in self.pools:
+            held = [each for each in candidates if pool in self._pools_for(each.traffic)]
+            if held and incumbent.value_s > 0:
+                small = max(each.traffic.positions for each in held) <= SMALL_POSITIONS
+                limit = SMALL_EXACT_WORK_LIMIT if small else EXACT_WORK_LIMIT
+                result = solve_exactly(held, pool, incumbent.value_s, limit, self.clock)
+                proved = proved and result.proved
+                if result.better and result.better.beats(incumbent):
+                    incumbent = result.better
+        return incumbent, proved
+
+    def solve_in_bands(self, start: Placed, below_s: float, enough_s: float) -> Placed:
+        """Improve a placement, looking only for costs under `below_s` and down to `enough_s`."""
+        best, traffic = start, start.candidate.traffic
+        for pool in self._pools_for(traffic):
+            for bands in band_cuts(traffic, pool)[:BAND_MODELS]:
+                if not is_below(enough_s, best.value_s) or self.clock.is_up():
+                    return best
+                from placer.search.placement.band_model import solve_bands
+
+                found = solve_bands(best, min(below_s, best.value_s), pool, bands, self.clock)
+                if found and found.value_s < best.value_s:
+                    best = found
+        return best
+
+    def polish(self, start: Placed, enough_s: float) -> Placed:
+        """Improve a placement by local search, among nodes no weaker than its own."""
+        nics = self.network.weakest_nics(start.nodes)
+        pool = next(pool for pool in self.pools if pool.nics == nics)
+        return polish(start, pool, enough_s, self.clock)
+
+    def _pools_for(self, traffic: JobTraffic) -> list[Pool]:
+        return [pool for pool in self.pools if pool.holds(traffic.positions, traffic.segment_nodes)]
+
+    def _tilings_of(self, traffic: JobTraffic) -> Iterator[tuple[Ints, Routes]]:
+        """Those built before, then more as they are asked for. One with known routes is dropped."""
+        if traffic not in self._tiled:
+            self._tiled[traffic] = []
+            self._tilings[traffic] = (
+                (nodes, traffic.routes(nodes))
+                for pool in self._pools_for(traffic)
+                for nodes in tilings(traffic, pool)
+            )
+        built = self._tiled[traffic]
+        yield from list(built)
+        for nodes, routes in self._tilings[traffic]:
+            if all(routes != known for _, known in built):
+                built.append((nodes, routes))
+                yield nodes, routes
+
+
+Progress = Callable[[str], None]
+Started = list[tuple[float, Placed]]
+"""Layouts, each with its bound and a placement."""
+
+CLOSE_ENOUGH = 0.001
+"""A large job's placement is not improved once it is proved within this share of its bound."""
+WORTH_POLISHING = 0.01
+MOST_EXACT_LAYOUTS, MOST_BANDED_LAYOUTS = 24, 8
+
+
+def improve(
+    placement: PlacementSearch, candidate: Candidate, known: Placed | None
+) -> tuple[Placed, float]:
+    """The best placement found for one layout, and a bound on all of its placements. A `known`
+    placement is kept unless another is faster."""
+    bound_s = placement.bound_s(candidate)
+    start = placement.start(candidate, bound_s)
+    if known and not is_below(start.value_s, known.value_s):
+        start = known
+    best, bound_s = close_gap(placement, [(bound_s, start)], start, lambda _: None)
+    return best, min(bound_s, best.value_s)
+
+
+def close_gap(
+    placement: PlacementSearch, started: Started, best: Placed, progress: Progress
+) -> tuple[Placed, float]:
+    """Work on the layouts whose bounds still stand. Returns the best, and the bound on them."""
+    standing = _still_standing(sorted(started, key=lambda entry: entry[0]), best)
+    large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
+    if large:
+        best = _solve_in_bands(placement, large, best, progress)
+    best, standing = _solve_exactly(placement, standing, best, progress)
+    bound_s = min((bound_s for bound_s, _ in standing), default=math.inf)
+    if bound_s < best.value_s * (1 - WORTH_POLISHING):
+        own_s = placement.bound_s(best.candidate)
+        if own_s < best.value_s * (1 - CLOSE_ENOUGH):
+            best = placement.polish(best, own_s * (1 + CLOSE_ENOUGH))
+    for claimed_s, start in started:
+        if start.candidate is best.candidate:
+            check_bound(claimed_s, best.value_s, best.candidate.workload.layout)
+    return best, bound_s
+
+
+def _still_standing(started: Started, best: Placed) -> Started:
+    return [entry for entry in started if is_below(entry[0], best.value_s)]
+
+
+def _solve_in_bands(
+    placement: PlacementSearch, large: Started, best: Placed, progress: Progress
+) -> Placed:
+    """One layout of each wiring: the others have the same flows, and higher bounds."""
+    enough_s = large[0][0] * (1 + CLOSE_ENOUGH)
+    banded: set[JobTraffic] = set()
+    for bound_s, start in large:
+        if not is_below(max(enough_s, bound_s), best.value_s) or len(banded) == MOST_BANDED_LAYOUTS:
+            break
+        if start.candidate.traffic not in banded:
+            banded.add(start.candidate.traffic)
+            progress(f"placing {len(start.nodes)} nodes: best so far {best.value_s:.4g} s")
+            found = placement.solve_in_bands(start, best.value_s, max(enough_s, bound_s))
+            best = found if found.beats(best) else best
+    return best
+
+
+def _solve_exactly(
+    placement: PlacementSearch, standing: Started, best: Placed, progress: Progress
+) -> tuple[Placed, Started]:
+    """Returns the best, and the layouts that are not proved unable to beat it."""
+    while standing := _still_standing(standing, best):
+        batch = [e for e in standing if placement.is_small(e[1].candidate)][:MOST_EXACT_LAYOUTS]
+        if not batch or placement.clock.is_up() or _is_close_enough(batch, best):
+            break
+        progress(f"proving {len(batch)} layouts against {best.value_s:.4g} s")
+        best, proved = placement.solve_exactly([start.candidate for _, start in batch], best)
+        if not proved:
+            break
+        standing = [entry for entry in standing if not any(entry is done for done in batch)]
+    return best, standing
+
+
+def _is_close_enough(batch: Started, best: Placed) -> bool:
+    large = max(len(start.nodes) for _, start in batch) > SMALL_POSITIONS
+    return large and best.value_s <= batch[0][0] * (1 + CLOSE_ENOUGH)

@@ -1,0 +1,1 @@
+"""Megatron: its conventions and rules, its flags and files, and its scripts and logs."""

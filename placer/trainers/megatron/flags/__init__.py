@@ -1,0 +1,88 @@
+"""A plan in Megatron's words: flags, config fields and environment variables."""
+
+from typing import Any
+
+from placer.spec.cluster import Cluster
+from placer.spec.job import Job
+from placer.spec.layout import Layout
+from placer.trainers.megatron.flags.derived import quantized_gather
+from placer.trainers.megatron.flags.details import lacking_details
+from placer.trainers.megatron.flags.env import EnvVar, megatron_env
+from placer.trainers.megatron.flags.extras import check_extras, own_bucket_parameters
+from placer.trainers.megatron.flags.flag import Run
+from placer.trainers.megatron.flags.table import FLAGS
+
+__all__ = [
+    "EnvVar",
+    "megatron_args",
+    "megatron_caveats",
+    "megatron_config",
+    "megatron_env",
+    "quantized_gather",
+]
+
+_NEAREST_ACTIVATION = {
+    (True, "gelu"): "--quick-geglu, an approximation of it",
+    (True, "squared_relu"): "--swiglu, which has the same shapes",
+    (False, "quick_gelu"): "GELU, which has the same shapes",
+    (False, "silu"): "GELU, which has the same shapes",
+}
+
+
+def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
+    """Megatron-LM's command line for a legal layout, and then the user's own flags."""
+    run = _run(job, layout, cluster)
+    check_extras(run, job.launch.megatron_args)
+    args: list[str] = []
+    for flag in FLAGS:
+        if flag.name is None or not flag.applies(run):
+            continue
+        words = flag.words(run)
+        if words is not None and (flag.default is None or flag.value(run) != flag.default):
+            args += [flag.name, *words]
+    return [*args, *job.launch.megatron_args]
+
+
+def megatron_config(job: Job, layout: Layout, cluster: Cluster) -> dict[str, dict[str, Any]]:
+    """The same settings in Megatron-Bridge's sections. What is off is stated, since these fields
+    are laid over a recipe that may have it on."""
+    run = _run(job, layout, cluster)
+    config: dict[str, dict[str, Any]] = {}
+    for flag in FLAGS:
+        if not flag.applies(run):
+            continue
+        value = flag.value(run) if flag.field_value is None else flag.field_value(run)
+        for path in flag.fields.split():
+            section, field = path.split(".")
+            listed = (list(value) or None) if isinstance(value, tuple) else value
+            config.setdefault(section, {})[field] = listed
+    if layout.dp_overlap and (size := own_bucket_parameters(job.launch.megatron_args)):
+        config["comm_overlap"]["bucket_size"] = size
+    return config
+
+
+def megatron_caveats(job: Job) -> list[str]:
+    """What the job asks for and Megatron-LM's command line cannot say, as sentences."""
+    model, caveats = job.model, []
+    if job.training.fp8_attention:
+        caveats.append(
+            "Megatron-LM has no flag for fp8 attention, which the estimate assumes: use "
+            "megatron.yaml, or set fp8_dot_product_attention in the training script."
+        )
+    if nearest := _NEAREST_ACTIVATION.get((model.gated_mlp, model.activation)):
+        kind = "gated" if model.gated_mlp else "ungated"
+        caveats.append(
+            f"Megatron-LM has no flag for {kind} {model.activation}, so the flags give {nearest}; "
+            "megatron.yaml names the model's own."
+        )
+    if lacking := list(lacking_details(model, job.megatron_release)):
+        caveats.append(
+            f"Megatron-LM's flags do not give this model's {'; '.join(lacking)}. The estimate is "
+            "for the model without them: add them in the training script, or the job trains a "
+            "slightly different model."
+        )
+    return caveats
+
+
+def _run(job: Job, layout: Layout, cluster: Cluster) -> Run:
+    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp)

@@ -1,0 +1,143 @@
+"""The flag values that are more than a key of the plan."""
+
+from itertools import groupby
+
+from placer.spec.job import MegatronRelease
+from placer.spec.layout import Layout
+from placer.spec.parameters import padded_vocab
+from placer.spec.training import Training
+from placer.trainers.megatron.flags.flag import Run
+
+
+def quantized_gather(training: Training, layout: Layout, release: MegatronRelease) -> bool:
+    """Whether the layers' weights are kept and gathered in fp8 or fp4, with no 16-bit copy."""
+    if not training.quantized or layout.sharding == "none":
+        return False
+    if training.precision == "fp8":
+        return True
+    if training.precision == "mxfp8":
+        return release != "0.15" or layout.sharding != "fsdp"
+    return release != "0.15" and layout.sharding != "fsdp"
+
+
+def gathers(run: Run, *precisions: str) -> bool:
+    return run.training.precision in precisions and quantized_gather(
+        run.training, run.layout, run.release
+    )
+
+
+def grouped_queries(run: Run) -> bool:
+    return run.model.mla is None and run.model.kv_heads != run.model.heads
+
+
+def query_groups(run: Run) -> int:
+    return run.model.kv_heads if grouped_queries(run) else run.model.heads
+
+
+def lacks_fused_activation(run: Run) -> bool:
+    """The fusion is on by default, and raises for all but two GLUs and a dense model's GELU."""
+    model = run.model
+    if model.gated_mlp:
+        return model.activation not in ("silu", "quick_gelu")
+    return model.activation != "gelu" or model.moe is not None
+
+
+def softmax_before_top_k(run: Run) -> bool:
+    """A softmax over one chosen expert has no gradient, so Megatron refuses top-1 without this."""
+    moe = run.model.moe
+    return (
+        moe is not None and moe.scoring == "softmax" and (moe.top_k == 1 or not moe.normalize_top_k)
+    )
+
+
+def positions(run: Run) -> int:
+    return max(run.model.max_positions or 0, run.training.seq_len)
+
+
+def config_vocab(run: Run) -> int:
+    """Megatron-Bridge does not pad a vocabulary that is stated, so TP must divide it."""
+    model, tp = run.model, run.layout.tp
+    return padded_vocab(model, tp) if model.vocab % tp else model.vocab
+
+
+def window(run: Run) -> list[int] | None:
+    """Tokens seen to the left and to the right, not counting the token itself."""
+    sliding = run.model.sliding_window
+    return None if sliding is None else [sliding.tokens - 1, 0]
+
+
+def window_text(run: Run) -> str | None:
+    sides = window(run)
+    return None if sides is None else ",".join(map(str, sides))
+
+
+def routed_layers(run: Run) -> int | list[int]:
+    """1 for each layer that has experts; a plain 1 if all do."""
+    routed = [int(kind.routed) for kind in run.model.layer_kinds()]
+    return 1 if all(routed) else routed
+
+
+def routed_layers_text(run: Run) -> int | str:
+    """The same as a Python list expression, such as `[0]*3+[1]*58`."""
+    moe = run.model.moe
+    if moe is None or routed_layers(run) == 1:
+        return 1
+    periods, trailing = divmod(run.model.layers - moe.dense_layers, moe.every)
+    period = "[1]" if moe.every == 1 else f"([0]*{moe.every - 1}+[1])"
+    runs = [("[0]", moe.dense_layers), (period, periods), ("[0]", trailing)]
+    return "+".join(f"{pattern}*{count}" for pattern, count in runs if count)
+
+
+def even_chunks(run: Run) -> int | None:
+    """Chunks per rank, where plain flags can say it. A layout string sets them by itself."""
+    layout = run.layout
+    return layout.vpp if len(set(layout.stage_layers)) == 1 else None
+
+
+def stage_layout(run: Run) -> str | None:
+    """Uneven stages in Megatron's notation, such as `Et*3|(t*4|)*14t*2mL`."""
+    if len(set(run.layout.stage_layers)) == 1:
+        return None
+    first, *middle, last = map(_layers, run.layout.stage_layers)
+    text = f"E{first}|"
+    for stage, alike in groupby(middle):
+        count = len(list(alike))
+        text += f"{stage}|" if count == 1 else f"({stage}|)*{count}"
+    return f"{text}{last}{'m' * run.model.mtp_layers}L"
+
+
+def _layers(count: int) -> str:
+    return "t" * count if count < 2 else f"t*{count}"
+
+
+def recompute_method(run: Run) -> str | None:
+    if run.layout.recompute != "full":
+        return None
+    return "uniform" if run.layout.recompute_layers is None else "block"
+
+
+def recompute_layers(run: Run) -> int | None:
+    """Under `uniform`, the layers in a checkpoint; under `block`, those recomputed in a chunk."""
+    return (run.layout.recompute_layers or 1) if run.layout.recompute == "full" else None
+
+
+def bucket_parameters(run: Run) -> int:
+    """Megatron's own default, which Megatron-Bridge would replace with a larger one."""
+    return run.layout.bucket_parameters
+
+
+def graphed_modules(run: Run) -> tuple[str, ...]:
+    """As much of a layer as has static shapes: routed tokens do not."""
+    layout = run.layout
+    if run.model.moe is None:
+        return ("attn", "mlp")
+    if "moe" in layout.recompute_modules:
+        return ("attn",)
+    if layout.dispatcher == "allgather":
+        return ("attn", "moe_router")
+    return ("attn", "moe_router", "moe_preprocess")
+
+
+def graphed_scope(run: Run) -> str:
+    """Release 0.15 captures a whole layer or its attention."""
+    return "full" if run.model.moe is None and run.layout.recompute == "none" else "attn"

@@ -1,0 +1,159 @@
+"""Flags for what changes the model, but hardly its cost.
+
+Each is written only where the model states it. A user's own flag may then still change it.
+"""
+
+from collections.abc import Callable, Iterator
+
+from placer.spec.job import MegatronRelease
+from placer.spec.model import Model, Moe, RopeScaling, Variation
+from placer.trainers.megatron.flags.flag import Flag, Run, Value
+
+_MLA_YARN_BETAS = (32, 1)
+"""Fast and slow. Under MLA they are config fields with no flag."""
+_MLA_YARN_POSITIONS = 4096
+"""The same, in release 0.15."""
+
+_VARIATIONS: dict[Variation, str] = {
+    "alibi": "ALiBi positions",
+    "attention_scale": "scale of the attention scores",
+    "local_rope": "separate RoPE in the windowed layers",
+    "logit_softcap": "soft cap on logits",
+    "other_rope_scaling": "kind of RoPE scaling",
+    "scaled_embeddings": "embeddings scaled by the root of the hidden size",
+}
+
+
+def yarn_positions(run: Run) -> bool:
+    """Outside MLA, YaRN is a position type of its own."""
+    return run.model.mla is None and _scaling(run.model, run.release, "yarn") is not None
+
+
+def lacking_details(model: Model, release: MegatronRelease) -> Iterator[str]:
+    """What the model states and no flag gives, in a few words each."""
+    moe, scaling = model.moe, model.rope_scaling
+    if model.post_norms:
+        yield "norms after attention and the MLP"
+    if model.parallel_attention:
+        yield "attention in parallel with the MLP"
+    if model.attention_out_bias and not model.linear_bias:
+        yield "bias on attention's output"
+    if moe and moe.shared_expert_gate and release == "0.15":
+        yield "gate on the shared expert"
+    if moe and moe.scoring == "sigmoid" and not moe.normalize_top_k and moe.top_k > 1:
+        yield "unnormalised sigmoid routing"
+    if scaling and not _scaling(model, release, scaling.kind):
+        yield f"{scaling.kind} RoPE scaling"
+    elif scaling and scaling.kind == "yarn" and model.mla and _unusual_yarn(scaling, release):
+        yield "YaRN ramp"
+    yield from (_VARIATIONS[variation] for variation in model.variations)
+
+
+def _unusual_yarn(yarn: RopeScaling, release: MegatronRelease) -> bool:
+    positions = release == "0.15" and yarn.original_positions != _MLA_YARN_POSITIONS
+    return positions or (yarn.beta_fast, yarn.beta_slow) != _MLA_YARN_BETAS or not yarn.truncate
+
+
+def _scaling(model: Model, release: MegatronRelease, kind: str) -> RopeScaling | None:
+    """The model's RoPE scaling, if it is of this kind and the flags can say so."""
+    scaling = model.rope_scaling
+    if scaling is None or scaling.kind != kind:
+        return None
+    if kind == "yarn":
+        return scaling if model.mla or (release != "0.15" and not model.mtp_layers) else None
+    whole = kind != "linear" or scaling.factor.is_integer()
+    return scaling if whole and model.mla is None else None
+
+
+def _detail(name: str | None, field: str | None, value: Callable[[Run], Value]) -> Flag:
+    """`value` is None where the model does not state it."""
+    return Flag(
+        name,
+        value,
+        f"model.{field}" if field else "",
+        when=lambda run: value(run) is not None,
+        harmless=lambda run, own: True,
+    )
+
+
+def _router(value: Callable[[Moe], Value]) -> Callable[[Run], Value]:
+    return lambda run: value(run.model.moe) if run.model.moe else None
+
+
+def _rope(kind: str, value: Callable[[RopeScaling], Value]) -> Callable[[Run], Value]:
+    def stated(run: Run) -> Value:
+        scaling = _scaling(run.model, run.release, kind)
+        return value(scaling) if scaling else None
+
+    return stated
+
+
+def _plain_yarn(value: Callable[[RopeScaling], Value]) -> Callable[[Run], Value]:
+    return lambda run: None if run.model.mla else _rope("yarn", value)(run)
+
+
+def _mla_yarn(value: Callable[[RopeScaling], Value]) -> Callable[[Run], Value]:
+    return lambda run: _rope("yarn", value)(run) if run.model.mla else None
+
+
+def _any_yarn(name: str, field: str, value: Callable[[RopeScaling], Value]) -> list[Flag]:
+    """One flag, whose field has a prefix outside MLA."""
+    return [
+        _detail(name, None, _rope("yarn", value)),
+        _detail(None, field, _mla_yarn(value)),
+        _detail(None, f"yarn_{field}", _plain_yarn(value)),
+    ]
+
+
+def _new(value: Callable[[Run], Value]) -> Callable[[Run], Value]:
+    """For a flag that release 0.15 lacks."""
+    return lambda run: None if run.release == "0.15" else value(run)
+
+
+# fmt: off
+DETAILS = [
+    _detail("--norm-epsilon", "layernorm_epsilon", lambda run: run.model.norm_epsilon),
+    _detail("--apply-layernorm-1p", "layernorm_zero_centered_gamma",
+            lambda run: run.model.zero_centered_norm or None),
+    _detail("--activation-func-clamp-value", "activation_func_clamp_value",
+            lambda run: run.model.glu_limit),
+    _detail("--glu-linear-offset", "glu_linear_offset", lambda run: run.model.glu_offset),
+    _detail("--softmax-type", "softmax_type",
+            lambda run: "learnable" if run.model.attention_sinks else None),
+    _detail("--rotary-percent", "rotary_percent",
+            lambda run: run.model.rope_fraction if run.model.rope_fraction < 1 else None),
+
+    _detail("--rotary-seq-len-interpolation-factor", "seq_len_interpolation_factor",
+            _rope("linear", lambda linear: int(linear.factor))),
+    _detail("--use-rope-scaling", "rope_scaling", _rope("llama3", lambda _: True)),
+    _detail("--rope-scaling-factor", "rope_scaling_factor",
+            _rope("llama3", lambda llama3: llama3.factor)),
+
+    *_any_yarn("--rotary-scaling-factor", "rotary_scaling_factor", lambda yarn: yarn.factor),
+    *_any_yarn("--mscale", "mscale", lambda yarn: yarn.mscale),
+    *_any_yarn("--mscale-all-dim", "mscale_all_dim", lambda yarn: yarn.mscale_all_dim or 0.0),
+    _detail("--yarn-original-max-position-embeddings", "yarn_original_max_position_embeddings",
+            _plain_yarn(lambda yarn: yarn.original_positions)),
+    _detail("--yarn-beta-fast", "yarn_beta_fast", _plain_yarn(lambda yarn: yarn.beta_fast)),
+    _detail("--yarn-beta-slow", "yarn_beta_slow", _plain_yarn(lambda yarn: yarn.beta_slow)),
+    _detail("--no-yarn-correction-range-round-to-int", "yarn_correction_range_round_to_int",
+            _plain_yarn(lambda yarn: yarn.truncate))._replace(negated=True),
+    _detail("--rope-type", "rope_type", _mla_yarn(lambda _: "yarn")),
+    _detail("--original-max-position-embeddings", "original_max_position_embeddings",
+            _new(_mla_yarn(lambda yarn: yarn.original_positions))),
+    _detail(None, "beta_fast", _mla_yarn(lambda yarn: yarn.beta_fast)),
+    _detail(None, "beta_slow", _mla_yarn(lambda yarn: yarn.beta_slow)),
+
+    _detail("--moe-router-score-function", "moe_router_score_function",
+            _router(lambda moe: None if moe.scoring == "softmax" else moe.scoring)),
+    _detail("--moe-router-topk-scaling-factor", "moe_router_topk_scaling_factor",
+            _router(lambda moe: moe.routed_scale)),
+    _detail("--moe-router-enable-expert-bias", "moe_router_enable_expert_bias",
+            _router(lambda moe: moe.balancing_bias or None)),
+    _detail("--moe-router-num-groups", "moe_router_num_groups", _router(lambda moe: moe.groups)),
+    _detail("--moe-router-group-topk", "moe_router_group_topk",
+            _router(lambda moe: moe.group_top_k)),
+    _detail("--moe-shared-expert-gate", "moe_shared_expert_gate",
+            _new(_router(lambda moe: moe.shared_expert_gate or None))),
+]
+# fmt: on

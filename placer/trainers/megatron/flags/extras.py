@@ -1,0 +1,64 @@
+"""The user's own flags, held against the plan's."""
+
+import re
+from collections.abc import Sequence
+
+from placer.errors import InputError
+from placer.trainers.megatron.flags.flag import Flag, Run
+from placer.trainers.megatron.flags.table import FLAGS
+
+BUCKET_FLAG = "--ddp-bucket-size"
+
+
+def grouped(words: Sequence[str]) -> list[list[str]]:
+    """Each flag with the values that follow it. Words before the first flag are a group too."""
+    groups: list[list[str]] = []
+    for word in words:
+        if word.startswith("--") or not groups:
+            groups.append([])
+        groups[-1].append(word)
+    return groups
+
+
+def own_bucket_parameters(extras: Sequence[str]) -> int | None:
+    """The size of a gradient bucket, where these flags set one."""
+    sizes = re.findall(rf"{BUCKET_FLAG}[ =]([0-9]{{1,18}})(?!\S)", " ".join(extras))
+    return int(sizes[-1]) if sizes else None
+
+
+def check_extras(run: Run, extras: Sequence[str]) -> None:
+    """Refuse a flag that would make the job another one than was priced."""
+    for first, *values in grouped(extras):
+        if not first.startswith("--"):
+            raise InputError(
+                f"launch.megatron_args starts with {first!r}, which is not a flag; "
+                "begin each flag with --"
+            )
+        name, equals, joined = first.partition("=")
+        own = [joined, *values] if equals else values
+        flag = next((flag for flag in FLAGS if flag.name == name and flag.applies(run)), None)
+        if flag is not None and not _agrees(flag, run, own):
+            raise InputError(_contradiction(flag, run, " ".join([name, *own])))
+
+
+def _agrees(flag: Flag, run: Run, own: list[str]) -> bool:
+    planned = flag.words(run)
+    if planned is not None and _meaning(planned) == _meaning(own):
+        return True
+    return flag.harmless is not None and flag.harmless(run, own)
+
+
+def _meaning(words: list[str]) -> list[str]:
+    """0 is 0.0, and the order in a list of modules says nothing."""
+    try:
+        return [str(float(word)) for word in words]
+    except ValueError:
+        return sorted(words)
+
+
+def _contradiction(flag: Flag, run: Run, given: str) -> str:
+    planned = flag.words(run)
+    plan = "runs without it" if planned is None else f"has {' '.join([str(flag.name), *planned])}"
+    keyed = isinstance(flag.source, str) and "." in flag.source
+    instead = f", and set {flag.source} instead" if keyed else ""
+    return f"launch.megatron_args has {given}, but the plan {plan}; remove it{instead}"

@@ -1,0 +1,227 @@
+"""Megatron's flags as a job and a layout, with Megatron's own defaults for those left out."""
+
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from pydantic import BaseModel
+
+from placer.errors import InputError
+from placer.importers.files.validation import validated
+from placer.spec.finding import Finding, warning
+from placer.spec.job import Job, MegatronRelease
+from placer.spec.layout import Layout, RecomputeModule, even_stages
+from placer.spec.model import MAX_LAYERS, Model
+from placer.spec.training import Training
+from placer.trainers.megatron.reading.backwards import flag_for, keys_of
+from placer.trainers.megatron.reading.given import Flags, Given, unresolved
+from placer.trainers.megatron.reading.shape import model_keys, refuse_other_models
+from placer.trainers.megatron.reading.stages import STAGE_FLAGS, stage_layers
+
+T = TypeVar("T", bound=BaseModel)
+
+_NEEDED = (
+    ("--num-layers", "--encoder-num-layers"),
+    ("--hidden-size",),
+    ("--num-attention-heads",),
+    ("--seq-length", "--encoder-seq-length"),
+    ("--micro-batch-size",),
+)
+
+
+class Reading(NamedTuple):
+    """The rules in `placer.spec.rules` are yet to be applied to it."""
+
+    job: Job
+    """With no pins."""
+    layout: Layout
+    stand_ins: frozenset[str]
+    """Layout keys that the flags give no sound value for. An error in `findings` says why."""
+    findings: list[Finding]
+    unused: Flags
+    """The flags that had no part in the job or the layout."""
+
+
+def read_flags(flags: Flags, gpus: int, place: str, release: MegatronRelease = "0.21") -> Reading:
+    """`place` starts each message of an `InputError`."""
+    given = Given(flags, place)
+    refuse_other_models(given)
+    if missing := [names[0] for names in _NEEDED if not given.has(*names)]:
+        raise given.refusal(
+            f"Megatron is not given {', '.join(missing)}; if that comes from elsewhere, give "
+            + " ".join(f"--set {flag[2:]}=N" for flag in missing)
+        )
+    model, training, layout = model_keys(given), _training_keys(given), _layout_keys(given, release)
+    for flag in STAGE_FLAGS:
+        if flags.get(flag) and "account-for" not in flag:
+            given.words(flag)
+    if given.unresolved:
+        raise unresolved(place, given.unresolved)
+    stand_ins = _share_out(given, layout, gpus)
+    at_once = layout["dp"] * layout["micro_batch"]
+    batch = given.count("--global-batch-size") or at_once
+    if given.has("--decrease-batch-size-if-needed"):
+        batch = batch // at_once * at_once or batch
+    job = Job(
+        model=_typed(given, Model, "model", model),
+        training=_typed(given, Training, "training", training | {"global_batch": batch}),
+        megatron_release=release,
+    )
+    stand_ins |= _split_layers(given, layout, job.model.layers)
+    unused = {name: words for name, words in flags.items() if name not in given.used}
+    return Reading(job, Layout(**layout), frozenset(stand_ins), given.findings, unused)
+
+
+def _typed(given: Given, kind: type[T], section: str, keys: dict[str, Any]) -> T:
+    """A fault is told by the flag's name."""
+    try:
+        return validated(kind, keys, under=(section,))
+    except InputError as fault:
+        path, _, why = str(fault).partition("\n")[0].partition(": ")
+        raise given.refusal(f"{flag_for(path) or path}: {why}") from None
+
+
+def _training_keys(given: Given) -> dict[str, Any]:
+    keys = keys_of(given, "training")
+    keys.setdefault("seq_len", given.count("--encoder-seq-length"))
+    keys["precision"] = _precision(given)
+    if keys["precision"] == "fp16":
+        keys["grad_dtype"] = "fp32" if given.has("--accumulate-allreduce-grads-in-fp32") else "fp16"
+    else:
+        in_bf16 = given.has("--grad-reduce-in-bf16") or (
+            given.text("--main-grads-dtype") == "bf16"
+            and not given.has("--accumulate-allreduce-grads-in-fp32")
+        )
+        keys["grad_dtype"] = "bf16" if in_bf16 else "fp32"
+    moments = {given.text(flag) or "fp32" for flag in ("--exp-avg-dtype", "--exp-avg-sq-dtype")}
+    if given.has("--use-precision-aware-optimizer") and "fp32" not in moments:
+        keys["optimizer_dtype"] = "bf16"
+    if given.has("--enable-cuda-graph", "--external-cuda-graph"):
+        keys["cuda_graphs"] = True
+    if given.text("--transformer-impl") == "local" and not given.has("--use-flash-attn"):
+        keys["fused_attention"] = False
+    return keys
+
+
+def _precision(given: Given) -> str:
+    if given.has("--bf16") and given.has("--fp16"):
+        given.illegal("one-precision", "Megatron refuses --bf16 with --fp16; remove one of them")
+    if given.text("--fp4-format"):
+        return "nvfp4"
+    if given.text("--fp8-format") or given.has("--fp8-hybrid", "--fp8-e4m3"):
+        return "mxfp8" if given.text("--fp8-recipe") == "mxfp8" else "fp8"
+    if not given.has("--bf16", "--fp16"):
+        given.priced_as("With neither --bf16 nor --fp16 Megatron trains in fp32, which", "bf16")
+    return "fp16" if given.has("--fp16") and not given.has("--bf16") else "bf16"
+
+
+def _layout_keys(given: Given, release: MegatronRelease) -> dict[str, Any]:
+    keys = keys_of(given, "layout")
+    if given.count("--num-experts", least=0):
+        keys.setdefault("etp", keys["tp"])
+        keys["dispatcher"] = _dispatcher(given, release)
+    else:
+        keys["etp"] = 1
+    if keys["cp"] > 1:
+        kinds = set(given.words("--cp-comm-type"))
+        keys["cp_comm"] = "a2a" if kinds == {"a2a"} else "p2p"
+        if kinds != {keys["cp_comm"]}:
+            given.priced_as(f"--cp-comm-type {' '.join(sorted(kinds))}", "p2p")
+    if keys["sequence_parallel"] and keys["tp"] == 1:
+        keys["sequence_parallel"] = False
+    _sharding(given, keys)
+    _recompute(given, keys)
+    return keys
+
+
+def _dispatcher(given: Given, release: MegatronRelease) -> str:
+    kinds = {kind: kind for kind in ("alltoall", "allgather", "flex")} | {
+        "alltoall_seq": "alltoall"
+    }
+    kind = given.one_of("--moe-token-dispatcher-type", kinds)
+    if kind != "flex":
+        return kind or ("allgather" if release == "0.15" else "alltoall")
+    backend = given.text("--moe-flex-dispatcher-backend")
+    return "deepep" if given.has("--moe-enable-deepep") or backend != "hybridep" else "hybridep"
+
+
+def _sharding(given: Given, keys: dict[str, Any]) -> None:
+    if given.has("--use-custom-fsdp"):
+        keys["sharding"] = "fsdp"
+    strategy = (
+        given.text("--data-parallel-sharding-strategy") if keys["sharding"] == "fsdp" else None
+    )
+    if strategy not in (None, "optim_grads_params"):
+        keys["sharding"] = "none" if strategy == "no_shard" else "optimizer"
+        keys["dp_overlap"] = True
+        given.priced_as(f"FSDP with strategy {strategy}", f"sharding {keys['sharding']}")
+    if given.has("--use-torch-fsdp2"):
+        keys["sharding"] = "fsdp"
+        given.priced_as("--use-torch-fsdp2", "Megatron-FSDP")
+    if given.has("--deepspeed"):
+        stage = given.count("--zero-stage", least=0, needed=False)
+        keys["sharding"] = "optimizer" if stage or given.has("--bf16") else keys["sharding"]
+        given.priced_as("DeepSpeed's engine", f"Megatron's own, with sharding {keys['sharding']}")
+    if keys["sharding"] == "fsdp":
+        keys["dp_overlap"] = True
+    elif given.has("--overlap-param-gather") and not (
+        keys["dp_overlap"] and keys["sharding"] != "none"
+    ):
+        given.illegal(
+            "param-gather-overlap-needs-sharding",
+            "--overlap-param-gather needs --use-distributed-optimizer and --overlap-grad-reduce; "
+            "add what is missing",
+        )
+
+
+def _recompute(given: Given, keys: dict[str, Any]) -> None:
+    method, layers = given.text("--recompute-method"), given.count("--recompute-num-layers")
+    if given.has("--recompute-activations"):
+        keys["recompute"] = "selective"
+    if given.has("--checkpoint-activations"):
+        keys["recompute"], method, layers = "full", "uniform", 1
+        message = "--checkpoint-activations is gone from Megatron; it is read as full recompute"
+        given.findings.append(warning("flag-removed", message))
+    if keys.get("recompute") == "full":
+        if method is None or layers is None:
+            message = "full recompute needs --recompute-method and --recompute-num-layers; add them"
+            given.illegal("full-recompute-needs-method", message)
+        elif method == "block":
+            keys["recompute_layers"] = layers
+        elif layers > 1:
+            given.priced_as(f"A checkpoint every {layers} layers", "one at each layer")
+        return
+    if keys.get("recompute") == "selective" and (method or layers):
+        message = "selective recompute takes no --recompute-method or --recompute-num-layers"
+        given.illegal("layers-go-with-full", f"{message}; remove them")
+    modules = set(given.words("--recompute-modules") if "recompute" in keys else ())
+    modules |= {"moe"} if given.has("--moe-layer-recompute") else set()
+    if not given.count("--num-experts", least=0):
+        modules -= {"moe"}
+    priced = tuple(module for module in get_args(RecomputeModule) if module in modules)
+    if others := modules.difference(priced):
+        given.priced_as(f"Recompute of {', '.join(sorted(others))}", "none")
+    keys |= {"recompute": "selective" if priced else "none", "recompute_modules": priced}
+
+
+def _share_out(given: Given, keys: dict[str, Any], gpus: int) -> set[str]:
+    tp, cp, pp = keys["tp"], keys["cp"], keys["pp"]
+    keys["dp"], left_over = divmod(gpus, tp * cp * pp)
+    if not left_over:
+        return set()
+    keys["dp"] = 1
+    given.illegal(
+        "degrees-divide-gpus",
+        f"tp {tp} x cp {cp} x pp {pp} = {tp * cp * pp} does not divide the job's {gpus} GPUs; "
+        "change a degree or the nodes",
+    )
+    return {"dp"}
+
+
+def _split_layers(given: Given, keys: dict[str, Any], layers: int) -> set[str]:
+    pp = keys["pp"]
+    if pp > MAX_LAYERS:
+        raise given.refusal(f"--pipeline-model-parallel-size is over the limit of {MAX_LAYERS:,}")
+    stages = stage_layers(given, layers, pp)
+    keys["stage_layers"] = stages or even_stages(layers, pp)
+    keys["vpp"] = len(keys["stage_layers"]) // pp
+    keys["pp_overlap"] &= keys["vpp"] > 1
+    return set() if stages else {"stage_layers", "vpp"}

@@ -1,0 +1,179 @@
+"""A launch script, to the Megatron command that it would run."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from placer.errors import InputError
+from placer.importers.files.text import without_prompts
+from placer.importers.shell import unknown
+from placer.importers.shell.starts import MAX_SCRIPT_BYTES, Request, Start, Starter
+from placer.importers.shell.state import MAX_STEPS, Budget, Guess
+from placer.spec.finding import Finding, error, info, warning
+from placer.spec.units import shown
+from placer.trainers.megatron.flags.extras import grouped
+from placer.trainers.megatron.reading.given import TABLE, Flags, flags_of, switches
+
+_TYPED_COMMAND = re.compile(r"[$#%>\u276f] ((?:export |\w+=|srun |torchrun |python).*)")
+_LAUNCHES = re.compile(r"(?m)^[^#\n]*?\b(torchrun|srun|sbatch|deepspeed|python3?) ")
+_MAY_HOLD_FLAGS = re.compile(r"(?i)arg|opt|flag|extra")
+
+
+class Script(NamedTuple):
+    start: Start
+    flags: Flags
+    launched: bool
+    """False for a file that only sets flags, for another script to pass on."""
+    findings: list[Finding]
+    """About the script itself, and what had to be assumed to follow it."""
+
+
+def read_script(text: str, path: str, request: Request) -> Script:
+    """No part of it is run. Files that it sources are read if they lie near it."""
+    if len(text) > MAX_SCRIPT_BYTES:
+        raise InputError(
+            f"{path}: holds no list of Megatron's arguments, and is over the limit of "
+            f"{MAX_SCRIPT_BYTES // 1024} KiB for a script"
+        )
+    text, budget = _as_typed(text), Budget()
+    starter = Starter(path, request, _is_megatron, budget)
+    starter.follow(text)
+    start = _chosen(starter, text)
+    if start is None:
+        raise _nothing_started(starter, path)
+    findings = [*_faults(starter, start), *_assumed(starter, start)]
+    for guess in starter.guesses:
+        other = Starter(path, request, _is_megatron, budget, reversed_guess=guess)
+        with contextlib.suppress(InputError):
+            other.follow(text)
+            findings += _if_otherwise(guess, start, _chosen(other, text))
+        if budget.steps > MAX_STEPS:
+            message = f"from {guess.place} on, tests that the script cannot answer were not weighed"
+            findings.append(info("branch-assumed", message))
+            break
+    return Script(start, flags_of(start.words), bool(starter.starts), findings)
+
+
+def _as_typed(text: str) -> str:
+    """A pasted prompt goes, but a part of the launch that was typed at it stays."""
+    pairs = zip(text.split("\n"), without_prompts(text).split("\n"), strict=True)
+    typed = ((clean, clean != line and _TYPED_COMMAND.search(line[:9999])) for line, clean in pairs)
+    return "\n".join(command[1] if command else clean for clean, command in typed)
+
+
+def _known_flags(words: list[str]) -> int:
+    return sum(word.partition("=")[0] in TABLE for word in words)
+
+
+def _is_megatron(words: list[str]) -> bool:
+    return _known_flags(words) >= 2
+
+
+def _chosen(starter: Starter, text: str) -> Start | None:
+    """The fullest command, which is the training where a conversion or a test comes before it."""
+    if starter.starts:
+        return max(starter.starts, key=lambda start: _known_flags(start.words))
+    scope = starter.state.scope
+    lists = [" ".join(items.values()).split() for items in scope.variables.values()]
+    if not any("--hidden-size" in words for words in lists) or _LAUNCHES.search(text):
+        return None
+    words = [word for words in lists if words[:1] and words[0][:2] == "--" for word in words]
+    return Start(starter.state.place, words, scope.environment(), {}, {})
+
+
+def _nothing_started(starter: Starter, path: str) -> InputError:
+    message = f"{path}: starts no command with Megatron's flags, and is not a Megatron log"
+    doubts = dict.fromkeys(name for guess in starter.guesses for name in guess.doubts)
+    if starter.strays:
+        message += (
+            f"; {next(iter(starter.strays))} begins with a flag, so a \\ is missing before it"
+        )
+    if starter.unread:
+        message += (
+            f"; it runs or sources {', '.join(list(starter.unread)[:5])}, which is not beside it"
+        )
+    if doubts:
+        names = ", ".join(map(unknown.described, list(doubts)[:8]))
+        message += f"; it tests {names}: give such values with --set NAME=VALUE, or after --"
+    return InputError(message)
+
+
+def _faults(starter: Starter, start: Start) -> Iterator[Finding]:
+    for place, flag in list(starter.strays.items())[:5]:
+        yield error(
+            "broken-continuation",
+            f"{place} begins with {unknown.readable(flag)}, so bash takes it for a new command and "
+            "Megatron gets no flag from there on; end the line before it with \\ and nothing after",
+        )
+    for first, *values in grouped(start.words):
+        # A backslash with a blank after it makes a word of the blank.
+        known = [value for value in values if unknown.is_known(value) and value.strip()]
+        takes_one = first in TABLE and first.endswith(("-size", "-layers"))
+        if stray := known if first in switches() else known[1:] if takes_one else []:
+            message = f"{shown(stray[0])} after {first} is not its value, and Megatron refuses it"
+            yield error("stray-word", f"{message}; remove it, or write it as a flag")
+    if starter.late_directives:
+        message = f"sbatch ignores the #SBATCH line at {starter.late_directives[0]}"
+        yield warning("directive-ignored", f"{message}; move it above the first command")
+
+
+def _assumed(starter: Starter, start: Start) -> Iterator[Finding]:
+    if names := dict.fromkeys(_unknown_flags(start.words)):
+        yield warning(
+            "unresolved",
+            f"the command holds {', '.join(map(unknown.described, names))}, taken here as no "
+            "flags; give any with --set NAME=VALUE",
+        )
+    wants_arguments = "#" in starter.state.read and not starter.request.arguments
+    if starter.exits and not wants_arguments:
+        message = f"with these arguments and variables the script stops at {starter.exits[0]}"
+        yield warning("script-exits", f"{message}; it was followed past that line")
+    for path, place in starter.unread.items():
+        yield info(
+            "file-not-read", f"{path} ({place}) is not beside the script, so it was not read"
+        )
+    for name in starter.request.variables.keys() - starter.state.read - _read_by_ranks(start):
+        yield warning("variable-unused", f"--set {name} has no effect: the script never reads it")
+    if others := {tuple(each.words) for each in starter.starts} - {tuple(start.words)}:
+        message = f"the script starts {len(others) + 1} different jobs"
+        yield info("several-jobs", f"{message}; this is about the first at {start.place}")
+
+
+def _read_by_ranks(start: Start) -> set[str]:
+    return {name for name in start.environment if re.match("(NCCL|CUDA|NVTE|PYTORCH|UB)_", name)}
+
+
+def _unknown_flags(words: list[str]) -> Iterator[str]:
+    """The unknown words that stand where flags could."""
+    for first, *values in grouped(words):
+        is_flag = first.startswith("--")
+        if is_flag and not unknown.is_known(first.partition("=")[0]):
+            yield from unknown.names(first.partition("=")[0])
+        for at, value in enumerate(values):
+            is_value = not at and first not in switches() and "=" not in first
+            for name in unknown.names(value) if unknown.is_wholly_unknown(value) else ():
+                if (first in TABLE and not is_value) or (
+                    _MAY_HOLD_FLAGS.search(name) and not (is_value and first in TABLE)
+                ):
+                    yield name
+
+
+def _if_otherwise(guess: Guess, start: Start, other: Start | None) -> Iterator[Finding]:
+    """A guess is worth a word only if the other answer gives another job."""
+    if other is None:
+        return
+    ours, theirs = _priced(start), _priced(other)
+    if changed := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+        names = ", ".join(map(unknown.described, guess.doubts))
+        cause = f"{names}; give that with --set" if names else "the cluster's files or programs"
+        listed = ", ".join(changed[:4]) + ", ..." * (len(changed) > 4)
+        message = f"{listed} may differ: the test at {guess.place} depends on {cause}"
+        yield warning("branch-assumed", message)
+
+
+def _priced(start: Start) -> dict[str, object]:
+    torchrun = start.launchers.get("torchrun", {})
+    sizes = {f"--{name}": torchrun.get(name) for name in ("nnodes", "nproc-per-node")}
+    flags = {name: words for name, words in flags_of(start.words).items() if name in TABLE}
+    return {**flags, **sizes}
