@@ -17,12 +17,12 @@ from placer.fabric.routes import Routes
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run
-from placer.search.layout.space import divisors
 from placer.spec.cluster import Cluster, NvLinkDomain
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
+from placer.spec.rules import divisors
 from placer.trainers import cost_model
 
 FABRIC_KINDS = {
@@ -51,8 +51,7 @@ class Case(NamedTuple):
     def step_s(self, profile: Profile) -> float:
         """For the fits, which need none of the rest of an estimate."""
         cost = cost_model(self.job, profile, self.cluster.fabric)
-        work = cost.workload(self.layout)
-        return work.compute_s + work.bubble_s + cost.all_exposed_s(work, self.routes)
+        return cost.workload(self.layout).step_s(self.routes)
 
 
 def case_of(run: Run) -> Case:

@@ -24,10 +24,10 @@ def import_model(
 
     With --seq-len and --global-batch it has a `training` section too, and solves as it stands.
     """
+    from placer.cost.blocks.stack import count_parameters
     from placer.importers.files.job import load_job
     from placer.importers.huggingface import model as hugging_face
     from placer.report.model_yaml import model_yaml
-    from placer.spec.parameters import count_parameters
 
     imported, training = hugging_face.import_model(config), None
     if seq_len is not None or global_batch is not None:

@@ -72,6 +72,6 @@ def _find(name: str) -> "Model | Profile":
 
 
 def _preset_json(model: "Model") -> dict[str, Any]:
-    from placer.spec.parameters import count_parameters
+    from placer.cost.blocks.stack import count_parameters
 
     return {"model": model.model_dump(mode="json"), "parameters": count_parameters(model)}

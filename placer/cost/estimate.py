@@ -1,23 +1,19 @@
 """A priced workload as the figures that a plan shows."""
 
+from placer.cost.blocks.stack import flops_per_token
 from placer.cost.collectives import wire_bytes
-from placer.cost.flops import flops_per_token
 from placer.cost.kernels import peak_flops
 from placer.cost.model import CostModel, Workload
 from placer.cost.traffic import burst_s
 from placer.fabric.routes import Routes, tier_name
-from placer.spec.estimate import AXES, AXIS_OF, Estimate, GroupTraffic, StageMemory
+from placer.spec.estimate import AXIS_OF, Estimate, GroupTraffic, StageMemory
 from placer.spec.layout import Layout
 from placer.spec.units import GIB
 
 
 def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
     layout, training = workload.layout, cost.job.training
-    exposed_by = dict.fromkeys(AXES, 0.0)
-    for group in workload.transfers:
-        exposed_by[AXIS_OF[group]] += cost.exposed_s(workload, group, routes[group])
-    exposed_s = sum(exposed_by.values())
-    step_s = workload.compute_s + workload.bubble_s + exposed_s
+    step_s = workload.step_s(routes)
     tokens_per_s = training.global_batch * training.seq_len / step_s / layout.gpus
     flops = flops_per_token(cost.job.model, training.seq_len)
     peak_gib = max(stage.total_gib for stage in stage_memory(cost, layout))
@@ -25,8 +21,8 @@ def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
         step_s=step_s,
         compute_s=workload.compute_s,
         bubble_s=workload.bubble_s,
-        exposed_comm_s=exposed_s,
-        exposed_by=exposed_by,
+        exposed_comm_s=workload.exposed_s(routes),
+        exposed_by=workload.exposed_by(routes),
         mfu=tokens_per_s * flops / peak_flops(cost.profile, training.precision),
         tokens_per_s_per_gpu=tokens_per_s,
         peak_memory_gib=peak_gib,
@@ -74,7 +70,7 @@ def group_traffic(cost: CostModel, workload: Workload, routes: Routes) -> list[G
                 ),
                 comm_s=sum(each.bursts * burst_s(each, route, links) for each in transfers),
                 window_s=sum(each.bursts * each.window_s for each in transfers),
-                exposed_s=cost.exposed_s(workload, group, route),
+                exposed_s=workload.group_exposed_s(group, route),
             )
         )
     return report

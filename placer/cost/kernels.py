@@ -1,6 +1,7 @@
 """The time of single kernels on one GPU: GEMMs, attention, and passes over memory."""
 
 import math
+from typing import NamedTuple
 
 from placer.spec.profile import Profile
 from placer.spec.training import NEWEST_SOFTWARE_YEAR, Precision, Training
@@ -30,23 +31,51 @@ def slower_of(first_s: float, second_s: float) -> float:
     return math.sqrt(math.sqrt(first_s**4 + second_s**4))
 
 
+class Software(NamedTuple):
+    """What the age of the training stack changes."""
+
+    age_years: float
+    fused: bool
+    """Before 2024, RMSNorm, rotary embeddings and gated activations were plain PyTorch, which
+    saves each intermediate tensor; runs used dropout; and most waited for every TP collective."""
+    scatters_sends: bool
+    """Each TP rank sends only a share of an activation to the next stage. Megatron-LM's
+    `scatter_gather_tensors_in_pipeline` did not move to Megatron Core, in April 2023."""
+
+    @classmethod
+    def of(cls, year: float) -> "Software":
+        return cls(max(0.0, NEWEST_SOFTWARE_YEAR - year), year >= 2024.0, year < 2023.25)
+
+    def slowed(self, share_a_year: float) -> float:
+        """The factor on a time that each year of age lengthens by this share."""
+        return 1 + share_a_year * self.age_years
+
+
 class Kernels:
     """One GPU under one release of the software."""
 
     def __init__(self, profile: Profile, training: Training) -> None:
         self.tuning = tuning = profile.tuning
-        self.age_years = age = max(0.0, NEWEST_SOFTWARE_YEAR - training.software_year)
+        self.software = software = Software.of(training.software_year)
         self.operand_bytes = OPERAND_BYTES[training.precision]
         self.quantized = training.quantized
         speed = tuning.compute_scale
         self.host_s_per_us = US / speed
         """What one microsecond of the host's constants takes on this cluster."""
         self.gap_s = tuning.kernel_gap_us * self.host_s_per_us
+        self.cast_launches = 1 + tuning.host_cast_share if training.quantized else 1.0
+        self.graphed_launches = tuning.host_graph_share if training.cuda_graphs else 1.0
+        """Factors on the host's time to launch kernels, for quantizing and for CUDA graphs."""
         self.hbm_bytes_per_s = profile.gpu.hbm_gb_per_s * 1e9 * tuning.hbm_efficiency * speed
-        self.elementwise_passes = tuning.elementwise_passes * (1 + tuning.elementwise_aging * age)
+        self.elementwise_passes = tuning.elementwise_passes * software.slowed(
+            tuning.elementwise_aging
+        )
         self._idle_tiles = tuning.gemm_tail_waves * profile.gpu.sms
 
-        wide_peak, gemm_age = peak_flops(profile, "bf16") * speed, 1 + tuning.gemm_aging * age
+        wide_peak, gemm_age = (
+            peak_flops(profile, "bf16") * speed,
+            software.slowed(tuning.gemm_aging),
+        )
         self.wide_flops = self.layer_flops = wide_peak * tuning.gemm_efficiency / gemm_age
         if training.quantized:
             share = (
@@ -55,10 +84,10 @@ class Kernels:
             self.layer_flops = peak_flops(profile, training.precision) * speed * share / gemm_age
         blocked = training.precision != "fp8"
         self._cast_passes = tuning.block_cast_passes if blocked else tuning.fp8_cast_passes
-        self._cast_passes *= 1 + tuning.elementwise_aging * age
+        self._cast_passes *= software.slowed(tuning.elementwise_aging)
 
         self._attention_flops = wide_peak * tuning.attention_efficiency
-        self._attention_flops /= 1 + tuning.attention_aging * age
+        self._attention_flops /= software.slowed(tuning.attention_aging)
         if training.fp8_attention:
             self._attention_flops *= tuning.fp8_attention_speedup
 

@@ -1,15 +1,14 @@
-"""Peak memory, pipeline rank by pipeline rank."""
+"""Peak memory, pipeline rank by pipeline rank, and the most layers that a rank can hold."""
 
+import functools
+import math
 from typing import NamedTuple
 
-from placer.cost.blocks import Blocks, Chunk
-from placer.cost.experts import FUSED_DISPATCHERS
-from placer.cost.schedule import in_flight, peak_held_bytes
-from placer.cost.state import ParameterBytes, sharded
-from placer.spec.job import Job
+from placer.cost.chunks import Blocks, Chunk, parameters_of
+from placer.cost.pipeline import PathBounds
+from placer.cost.schedule import Schedule
+from placer.cost.state import ParameterBytes, Parameters
 from placer.spec.layout import Layout
-from placer.spec.model import LayerKind
-from placer.spec.parameters import padded_vocab
 from placer.spec.profile import Profile
 from placer.spec.units import GIB, MIB
 
@@ -20,6 +19,8 @@ USERBUFFERS = 8
 """Whole-sequence activations that Transformer Engine keeps for tensor-parallel overlap."""
 GATHERED_LAYERS = 2
 """FSDP holds the layer that runs and the one that it prefetches."""
+NEWTON_STEPS = 3
+ROUNDING = 1e-9
 
 
 class RankBytes(NamedTuple):
@@ -42,62 +43,54 @@ class Footprint:
 
     def __init__(
         self,
-        job: Job,
         layout: Layout,
+        schedule: Schedule,
         sizes: ParameterBytes,
         blocks: Blocks,
         unrecomputed: Blocks,
-        kinds: list[LayerKind],
     ) -> None:
-        self.layout, self.sizes, model = layout, sizes, job.model
-        self.microbatches = layout.microbatches(job.training.global_batch)
-        self.table = padded_vocab(model, layout.tp) // layout.tp * model.hidden
-        self._tables = 1 if model.tied_embeddings else 2
-        self._logit_bytes = blocks.logit_bytes
+        self.layout, self.schedule, self.sizes, self._blocks = layout, schedule, sizes, blocks
+        ops, kinds = blocks.ops, blocks.stack.counts
+        self.table = ops.vocab // layout.tp * ops.model.hidden
+        self._tables = 1 if ops.model.tied_embeddings else 2
         layers = [blocks.layer(kind) for kind in kinds]
         if layout.sharding == "fsdp":
-            unit = GATHERED_LAYERS * max(sum(layer.share) for layer in layers)
+            unit = GATHERED_LAYERS * max(layer.parameters.held for layer in layers)
             self.buffer_bytes = (unit + self._tables * self.table) * (2 + sizes.gradient)
         else:
             # Fused gradient accumulation leaves one dummy gradient of each weight's shape.
-            self.buffer_bytes = 2 * max(layer.share.dense for layer in layers)
+            self.buffer_bytes = 2 * max(layer.parameters.trained_dense for layer in layers)
         if layout.sequence_parallel:
             copies = 1 + (USERBUFFERS if layout.tp_overlap else 0)
-            self.buffer_bytes += copies * blocks.hidden_bytes * layout.tp
-        if layout.dispatcher in FUSED_DISPATCHERS:
-            # Taken to be one buffer out and one back, each with room for every rank's tokens.
-            self.buffer_bytes += 2 * layout.ep * blocks.hidden_bytes
+            self.buffer_bytes += copies * ops.hidden_bytes * layout.tp
+        self.buffer_bytes += blocks.buffer_bytes
         whole_bytes = max(unrecomputed.layer(kind).saved_bytes for kind in kinds)
         kept_bytes = 0 if layout.recompute == "full" else max(x.saved_bytes for x in layers)
         self.backward_bytes = (1 + BACKWARD_SHARE) * whole_bytes - kept_bytes
         """What one layer's backward pass adds: its gradients, and what it recomputes."""
 
-    def state(self, dense: float, expert: float, tables: int = 0) -> tuple[float, float, float]:
+    def state(self, held: Parameters, tables: int = 0) -> tuple[float, float, float]:
         """Weights, gradients and optimizer state. The vocabulary's `tables` stay in 16 bits."""
-        layout, sizes = self.layout, self.sizes
-        own = sharded(layout, dense, expert)
-        if layout.sharding == "fsdp":
-            return own * sizes.weight, own * sizes.gradient, own * sizes.optimizer
-        held = dense + expert
-        weights = held * sizes.weight + tables * self.table * (2 - sizes.weight)
-        return weights, held * sizes.gradient, own * sizes.optimizer
+        sizes, own = self.sizes, held.shard(self.layout)
+        optimizer = own.trained * sizes.optimizer
+        if self.layout.sharding == "fsdp":
+            return own.held * sizes.weight, own.trained * sizes.gradient, optimizer
+        weights = held.held * sizes.weight + tables * self.table * (2 - sizes.weight)
+        return weights, held.trained * sizes.gradient, optimizer
 
     def rank(self, rank: int, chunks: list[Chunk]) -> RankBytes:
         """The peak on one pipeline rank that holds these chunks."""
-        layout = self.layout
-        first, last = rank == 0, rank == layout.pp - 1
-        dense, expert = sum(c.dense for c in chunks), sum(c.expert for c in chunks)
-        state = self.state(dense, expert, self._tables if first and last else first or last)
-        held = in_flight(layout.pp, layout.vpp, self.microbatches, rank, layout.ep_overlap)
+        first, last, held = rank == 0, rank == self.layout.pp - 1, parameters_of(chunks)
+        state = self.state(held, self._tables if first and last else first or last)
         saved = [chunk.saved_bytes for chunk in chunks]
-        activations = peak_held_bytes(saved, layout.pp, self.microbatches, held)
+        activations = self.schedule.peak_saved_bytes(rank, saved)
         # These come one after another, so only the largest adds to the peak. The last two come
         # when a microbatch's activations, or all of them, have been freed.
         passing = max(
             self.backward_bytes,
-            self._logit_bytes if last else 0,
+            self._blocks.logit_bytes if last else 0,
             2 * self.table - saved[0] if first else 0,
-            sharded(layout, dense, expert) * self.sizes.gradient_copy - activations,
+            held.shard(self.layout).trained * self.sizes.gradient_copy - activations,
         )
         return RankBytes(*state, activations, self.buffer_bytes + passing)
 
@@ -108,3 +101,104 @@ class Footprint:
     def fits(self, chunks: list[Chunk], limit_bytes: float) -> bool:
         pp = self.layout.pp
         return all(sum(self.rank(rank, chunks[rank::pp])) <= limit_bytes for rank in range(pp))
+
+    def holds_state(self, limit_bytes: float) -> bool:
+        """Whether the mean GPU has room for the layers' state."""
+        return sum(self.state(self._blocks.all_layers.parameters)) <= limit_bytes * self.layout.pp
+
+
+class Capacity:
+    """How many main layers each pipeline rank has room for, in a layout decided up to its sharding
+    and its kind of recompute. Other layers are taken to weigh nothing."""
+
+    def __init__(
+        self, paths: PathBounds, footprint: Footprint, blocks: Blocks, limit_bytes: float
+    ) -> None:
+        """`blocks` may be leaner than those timed, so as to stand for several sets of modules."""
+        self.paths, self.footprint, self._layers = paths, footprint, paths.stack.main_layers
+        main, full = paths.stack.main_kinds, footprint.layout.recompute == "full"
+        self.state_bytes = min(sum(footprint.state(blocks.layer(k).parameters)) for k in main)
+        self.saved_bytes = min(blocks.layer(kind).saved_bytes for kind in main)
+        self.kept_bytes = min(blocks.layer(kind, full).saved_bytes for kind in main)
+        """What a recomputed layer saves."""
+        self.room_bytes = self._room_bytes(blocks, limit_bytes)
+        """What each rank has left for layers."""
+
+    @functools.cached_property
+    def rank_s(self) -> float:
+        """The least time for a microbatch on the slowest rank, at which all layers find room, if
+        they may be split in fractions. It is infinite where they never do."""
+        paths, limits = self.paths, self._limits
+        if min(self.room_bytes) < 0 or sum(most for *_, most in limits) < self._layers:
+            return math.inf
+        # Capacity is concave in the time allowed, so each Newton step is still a lower bound.
+        rank_s = paths.even_s
+        for _ in range(NEWTON_STEPS):
+            held = slope = 0.0
+            for rank, (base, rate, most) in enumerate(limits):
+                time_s = rank_s - (paths.head.total_s if rank == paths.pp - 1 else 0)
+                count, gain = min(
+                    (time_s / paths.layer_s, 1 / paths.layer_s),
+                    (base + rate * time_s, rate),
+                    (most, 0),
+                )
+                held, slope = held + count, slope + gain
+            if held + ROUNDING >= self._layers or not slope:
+                break
+            rank_s += (self._layers - held) / slope
+        return rank_s
+
+    @property
+    def most_layers(self) -> int:
+        """The most that any one rank holds."""
+        return max(most for *_, most in self._limits)
+
+    def holds(self, vpp: int, layers: int, recomputed: int) -> bool:
+        """Whether all find room in chunks of up to `layers`, the first `recomputed` recomputed."""
+        again = min(layers, recomputed)
+        slots = ((self.kept_bytes, again), (self.saved_bytes, layers - again))
+        held, schedule = 0, self.paths.schedule(vpp)
+        for rank, room_bytes in enumerate(self.room_bytes):
+            # Filling the lightest places first holds the most.
+            for layer_bytes, places in sorted(
+                (self.state_bytes + waiting * saved_bytes, chunks * count)
+                for waiting, chunks in schedule.in_flight_by_chunk(rank)
+                for saved_bytes, count in slots
+                if chunks * count
+            ):
+                taken = min(places, math.floor(room_bytes / layer_bytes + ROUNDING))
+                held, room_bytes = held + taken, room_bytes - taken * layer_bytes
+        return held >= self._layers
+
+    def chunk_bytes(self, layers: int, main_layers: int, recomputed: int, waiting: int) -> float:
+        """The least that a chunk holds with `waiting` microbatches in flight."""
+        again = min(layers, recomputed)
+        saved_bytes = again * self.kept_bytes + (layers - again) * self.saved_bytes
+        return main_layers * self.state_bytes + waiting * saved_bytes
+
+    @functools.cached_property
+    def _limits(self) -> list[tuple[float, float, int]]:
+        """A rank holds at most `base + rate * time_s` layers when it spends spare time on
+        recompute, and at most the last figure whatever the time and the schedule."""
+        paths, limits = self.paths, []
+        for rank, room_bytes in enumerate(self.room_bytes):
+            waiting = paths.schedule(1).in_flight(rank)
+            whole_bytes = self.state_bytes + waiting * self.saved_bytes
+            freed_bytes = waiting * (self.saved_bytes - self.kept_bytes)
+            bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0
+            weight = whole_bytes + paths.layer_s * bytes_per_s
+            most = math.floor(room_bytes / (whole_bytes - freed_bytes) + ROUNDING)
+            limits.append((room_bytes / weight, bytes_per_s / weight, most))
+        return limits
+
+    def _room_bytes(self, blocks: Blocks, limit_bytes: float) -> list[float]:
+        paths, footprint = self.paths, self.footprint
+        free_bytes = limit_bytes - footprint.buffer_bytes - footprint.backward_bytes
+        room = [free_bytes] * paths.pp
+        # Each end's table is in 16 bits, which some quantized weights exceed.
+        spare_bytes = footprint.table * max(0.0, footprint.sizes.weight - 2)
+        room[0] -= sum(footprint.state(paths.embedding.parameters)) - spare_bytes
+        head = blocks.ends(paths.pp > 1)[1]
+        room[-1] -= sum(footprint.state(head.parameters)) - spare_bytes + head.saved_bytes
+        room[-1] -= max(0.0, paths.blocks.logit_bytes - footprint.backward_bytes)
+        return room

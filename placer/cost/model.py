@@ -2,32 +2,51 @@
 
 import math
 import operator
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from placer.cost import gradients, schedule
-from placer.cost.blocks import BLOCK_KEYS, Block, Blocks, Chunk, Chunks
+from placer.cost import gradients
+from placer.cost.blocks.stack import stack_of
+from placer.cost.blocks.sublayer import UNSPLIT
+from placer.cost.chunks import Block, Blocks, Chunk, Chunks, parameters_of
 from placer.cost.collectives import Links
 from placer.cost.kernels import Kernels
-from placer.cost.memory import Footprint, limit_bytes
+from placer.cost.memory import Capacity, Footprint, limit_bytes
 from placer.cost.operations import Operations
-from placer.cost.state import ParameterBytes, parameter_bytes, update_s
+from placer.cost.pipeline import ChunkPasses, PathBounds, critical_path
+from placer.cost.schedule import Schedule
+from placer.cost.state import ParameterBytes, Parameters, update_s
 from placer.cost.traffic import Transfer, exposed_s
 from placer.fabric.flows import group_ranks
 from placer.fabric.network import Nics
 from placer.fabric.routes import Route, Routes, most_local_ranks, unshared_route
 from placer.spec.cluster import Fabric
-from placer.spec.estimate import GroupName
+from placer.spec.estimate import AXES, AXIS_OF, Axis, GroupName
 from placer.spec.job import Job
-from placer.spec.layout import Layout
+from placer.spec.layout import Layout, RecomputeModule
 from placer.spec.profile import Profile
+from placer.spec.rules import Rule
 from placer.spec.units import BYTES_PER_S_PER_GBPS
 
-SCATTERED_SENDS_UNTIL_YEAR = 2023.25
-"""Megatron-LM's `scatter_gather_tensors_in_pipeline` did not move to Megatron Core."""
+BLOCK_KEYS = ("tp", "cp", "micro_batch", "sequence_parallel", "cp_comm", "tp_overlap")
+"""The layout keys that any block's work depends on, beside recompute and its sublayers' keys."""
 
-_block_key = operator.attrgetter(*BLOCK_KEYS)
+
+@dataclass(frozen=True)
+class Conventions:
+    """All that the cost model and the search know of the trainer, for one job on one GPU."""
+
+    rules: Sequence[Rule]
+    values: Mapping[str, Sequence[str]]
+    """What the search may give each layout key that names a method. The default is first."""
+    schedule: Callable[[int, int, int, bool], Schedule]
+    """From pp, vpp, the count of microbatches and ep_overlap."""
+    bucket_parameters: Callable[[Layout], int]
+    padded_vocab: Callable[[int], int]
+    """From tp."""
+    parameter_bytes: Callable[[Layout], ParameterBytes]
 
 
 class Workload(NamedTuple):
@@ -39,56 +58,76 @@ class Workload(NamedTuple):
     bubble_s: float
     transfers: dict[GroupName, list[Transfer]]
     """Those on the critical path, for each kind of group with more than one rank."""
+    links: Links
+
+    @property
+    def fixed_s(self) -> float:
+        """The part of the step that no placement changes."""
+        return self.compute_s + self.bubble_s
+
+    def group_exposed_s(self, group: GroupName, route: Route) -> float:
+        return sum(exposed_s(each, route, self.links) for each in self.transfers.get(group, ()))
+
+    def exposed_by(self, routes: Routes) -> dict[Axis, float]:
+        by_axis = dict.fromkeys(AXES, 0.0)
+        for group in self.transfers:
+            by_axis[AXIS_OF[group]] += self.group_exposed_s(group, routes[group])
+        return by_axis
+
+    def exposed_s(self, routes: Routes) -> float:
+        return sum(self.exposed_by(routes).values())
+
+    def step_s(self, routes: Routes) -> float:
+        return self.fixed_s + self.exposed_s(routes)
 
 
 class CostModel:
     """One job on one kind of hardware."""
 
-    def __init__(self, job: Job, profile: Profile, fabric: Fabric) -> None:
-        self.job, self.profile = job, profile
+    def __init__(
+        self, job: Job, profile: Profile, fabric: Fabric, conventions: Conventions
+    ) -> None:
+        self.job, self.profile, self.conventions = job, profile, conventions
+        self.stack = stack_of(job.model)
+        self.sizes = conventions.parameter_bytes
         self.kernels = Kernels(profile, job.training)
         self.links = Links(profile, fabric)
         self.limit_bytes = limit_bytes(profile)
-        self.kinds = job.model.layer_kinds()
-        self.kind_counts = counts = Counter(self.kinds)
-        self.main_kinds = [kind for kind in counts if kind.routed] or list(counts)
-        """Those with experts, if the model has any. The search's bounds count only these."""
-        self.main_layers = sum(counts[kind] for kind in self.main_kinds)
         self._nics = Nics(fabric.nics_per_node, fabric.nic_speed_gbps * BYTES_PER_S_PER_GBPS)
         self._domain_gpus = profile.domain_gpus
+        keys = {key for part in self.stack.sublayers for key in part.layout_keys}
+        self._block_key = operator.attrgetter(*keys.union(BLOCK_KEYS, ["recompute_modules"]))
         self._blocks: dict[object, Blocks] = {}
 
     def workload(self, layout: Layout) -> Workload:
-        blocks = self.blocks(layout)
-        chunks = blocks.chunks(layout)
-        busy, idle = self.critical_path(layout, chunks)
-        dense, expert = max(
-            (_parameters(chunks.each[rank :: layout.pp]) for rank in range(layout.pp)), key=sum
-        )
-        compute_s = _compute_s(busy) * self.straggling(layout.gpus)
-        compute_s += self.update_s(layout, dense, expert)
+        blocks, schedule = self.blocks(layout), self.schedule(layout, layout.vpp)
+        chunks, straggling = blocks.chunks(layout), self.straggling(layout.gpus)
+        busy, idle = critical_path(schedule, chunks)
+        ranks = (parameters_of(chunks.each[rank :: layout.pp]) for rank in range(layout.pp))
+        compute_s = _compute_s(busy) * straggling
+        compute_s += self.update_s(layout, max(ranks, key=lambda held: held.trained))
         compute_s += self.scheduling_s(layout, layout.vpp)
         transfers: dict[GroupName, list[Transfer]] = {}
-        for transfer in self._transfers(layout, blocks, chunks, busy + idle):
+        for transfer in self._transfers(layout, schedule, blocks, chunks, busy + idle):
             if transfer.bursts and group_ranks(layout, transfer.group) > 1:
                 transfers.setdefault(transfer.group, []).append(transfer)
-        bubble_s = _compute_s(idle) * self.straggling(layout.gpus)
-        return Workload(layout, compute_s, bubble_s, transfers)
+        return Workload(layout, compute_s, _compute_s(idle) * straggling, transfers, self.links)
 
-    def exposed_s(self, workload: Workload, group: GroupName, route: Route) -> float:
-        return sum(exposed_s(each, route, self.links) for each in workload.transfers[group])
+    def operations(self, layout: Layout) -> Operations:
+        return Operations(self.job, self.kernels, layout, self.conventions.padded_vocab(layout.tp))
 
-    def all_exposed_s(self, workload: Workload, routes: Routes) -> float:
-        return sum(self.exposed_s(workload, group, routes[group]) for group in workload.transfers)
+    def schedule(self, layout: Layout, vpp: int) -> Schedule:
+        microbatches = layout.microbatches(self.job.training.global_batch)
+        return self.conventions.schedule(layout.pp, vpp, microbatches, layout.ep_overlap)
 
     def blocks(self, layout: Layout) -> Blocks:
-        key = _block_key(layout)
+        key = self._block_key(layout)
         if key not in self._blocks:
             groups: tuple[GroupName, ...] = ("tp", "cp", "ep", "etp")
             routes = {group: self.ideal_route(layout, group) for group in groups}
             self._blocks[key] = Blocks(
-                Operations(self.job, self.kernels, layout),
-                self.kinds,
+                self.operations(layout),
+                self.stack,
                 lambda transfer: exposed_s(transfer, routes[transfer.group], self.links),
             )
         return self._blocks[key]
@@ -97,63 +136,61 @@ class CostModel:
         blocks = unrecomputed = self.blocks(layout)
         if layout.recompute_modules:
             unrecomputed = self.blocks(layout.model_copy(update={"recompute_modules": ()}))
-        sizes = self.sizes(layout)
-        return Footprint(self.job, layout, sizes, blocks, unrecomputed, list(self.kind_counts))
+        schedule = self.schedule(layout, layout.vpp)
+        return Footprint(layout, schedule, self.sizes(layout), blocks, unrecomputed)
+
+    def recompute_s(self, module: RecomputeModule) -> float:
+        """The most that recomputing this module adds to any one layer, unsplit."""
+        plain = self.blocks(UNSPLIT).layer
+        again = self.blocks(UNSPLIT.model_copy(update={"recompute_modules": (module,)})).layer
+        return max(again(kind).total_s - plain(kind).total_s for kind in self.stack.counts)
+
+    def path_bounds(self, layout: Layout) -> PathBounds:
+        return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout))
+
+    def capacity(self, quickest: Layout, leanest: Layout) -> Capacity:
+        """It holds for every set of recomputed modules between those of the two layouts."""
+        paths, footprint = self.path_bounds(quickest), self.footprint(quickest)
+        return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes)
 
     def ideal_route(self, layout: Layout, group: GroupName) -> Route:
         """No placement on this hardware gives the group a better route."""
         local = most_local_ranks(layout, group, self._domain_gpus)
-        return self._route(group_ranks(layout, group), local)
-
-    def _route(self, ranks: int, local_ranks: int) -> Route:
-        return unshared_route(ranks, local_ranks, self._nics, self.profile.gpus_per_node)
-
-    def sizes(self, layout: Layout) -> ParameterBytes:
-        return parameter_bytes(self.job, self.profile, layout)
+        ranks, node_gpus = group_ranks(layout, group), self.profile.gpus_per_node
+        return unshared_route(ranks, local, self._nics, node_gpus)
 
     def straggling(self, gpus: int) -> float:
+        """The factor on compute from waiting for the slowest of many GPUs."""
         return 1 + self.profile.tuning.straggler_per_doubling * math.log2(gpus)
 
     def scheduling_s(self, layout: Layout, vpp: int) -> float:
+        """The host's time between chunk passes."""
         passes = layout.microbatches(self.job.training.global_batch) * vpp
         return passes * self.profile.tuning.chunk_overhead_us * self.kernels.host_s_per_us
 
     def sent_bytes(self, layout: Layout) -> float:
-        """From each GPU of one pipeline stage to the next. Without sequence parallelism every TP
-        rank sends the whole activation, where older software sent a share and gathered it."""
-        whole_bytes = self.blocks(layout).hidden_bytes
-        scattered = self.job.training.software_year < SCATTERED_SENDS_UNTIL_YEAR
-        return whole_bytes / (layout.tp if scattered and not layout.sequence_parallel else 1)
+        """What each GPU of one pipeline stage sends to the next. Without sequence parallelism every
+        TP rank sends the whole activation, where older software sent a share and gathered it."""
+        scattered = self.kernels.software.scatters_sends and not layout.sequence_parallel
+        return self.blocks(layout).ops.hidden_bytes / (layout.tp if scattered else 1)
 
-    def update_s(self, layout: Layout, dense: float, expert: float) -> float:
+    def update_s(self, layout: Layout, held: Parameters) -> float:
         overhead_s = self.profile.tuning.step_overhead_ms * 1000 * self.kernels.host_s_per_us
-        return overhead_s + update_s(self.kernels, self.sizes(layout), layout, dense, expert)
+        return overhead_s + update_s(self.kernels, self.sizes(layout), layout, held)
 
-    def critical_path(
-        self, layout: Layout, chunks: Chunks
-    ) -> tuple[list[tuple[float, Chunk]], list[tuple[float, Chunk]]]:
-        """The chunk passes that the busiest rank runs, and those that it waits for."""
-        microbatches = layout.microbatches(self.job.training.global_batch)
-        among = chunks.each
-        if layout.vpp == 1:
-            busy, idle = schedule.flat_path([chunk.total_s for chunk in among], microbatches)
-        else:
-            among = [chunks.pace, among[0], among[-1]]
-            pace_s, first_s, last_s = (chunk.total_s for chunk in among)
-            busy, idle = schedule.interleaved_path(
-                pace_s, first_s, last_s, layout.pp, layout.vpp, microbatches
-            )
-        return [(n, among[i]) for n, i in busy], [(n, among[i]) for n, i in idle]
+    def tied_transfers(self, sizes: ParameterBytes, table: float) -> Iterator[Transfer]:
+        """The gradients' sum between the first and the last stage, where both hold the table."""
+        if self.job.model.tied_embeddings or self.job.model.mtp_layers:
+            yield Transfer("embedding", "all_reduce", table * sizes.gradient)
 
     def _transfers(
-        self, layout: Layout, blocks: Blocks, chunks: Chunks, path: list[tuple[float, Chunk]]
+        self, layout: Layout, schedule: Schedule, blocks: Blocks, chunks: Chunks, path: ChunkPasses
     ) -> Iterator[Transfer]:
         passes: dict[Block, float] = {}
         for times, chunk in path:
             for block, count in chunk.blocks:
                 passes[block] = passes.get(block, 0.0) + times * count
-        microbatches = layout.microbatches(self.job.training.global_batch)
-        alone = min(1.0, schedule.unpaired_share(layout.pp, layout.vpp, microbatches))
+        alone = schedule.unpaired_share
         for block, times in passes.items():
             for transfer in block.transfers:
                 if layout.ep_overlap and transfer.group == "ep":
@@ -163,38 +200,27 @@ class CostModel:
                     yield transfer.times(times)
 
         sizes, ends = self.sizes(layout), blocks.ends(layout.pp > 1)
-        table = ends[0].share.dense
+        table = ends[0].parameters.trained_dense
         if layout.sharding == "fsdp":
             for block in (block for block in passes if block not in ends):
                 yield from (t.times(passes[block]) for t in gradients.each_microbatch(sizes, block))
-            yield from gradients.fsdp_ends(sizes, *ends, microbatches)
+            yield from gradients.fsdp_ends(sizes, *ends, schedule.microbatches)
         else:
-            yield from gradients.once_a_step(layout, sizes, chunks, table)
+            bucket = self.conventions.bucket_parameters(layout)
+            yield from gradients.once_a_step(layout, sizes, chunks, table, bucket)
 
-        yield from pipeline_transfers(layout, microbatches, self.sent_bytes(layout), chunks.pace)
+        yield from self._sends(layout, schedule, chunks.slowest_layers)
         yield from self.tied_transfers(sizes, table)
 
-    def tied_transfers(self, sizes: ParameterBytes, table: int) -> Iterator[Transfer]:
-        """Between the first and the last stage, where both hold the embedding's table."""
-        if self.job.model.tied_embeddings or self.job.model.mtp_layers:
-            yield Transfer("embedding", "all_reduce", table * sizes.gradient)
+    def _sends(self, layout: Layout, schedule: Schedule, slowest: Chunk) -> Iterator[Transfer]:
+        """An overlapped activation travels during a backward pass, and a gradient the reverse."""
+        (blocking, steady), sent_bytes = schedule.sends, self.sent_bytes(layout)
+        if not layout.pp_overlap:
+            blocking, steady = blocking + steady, 0
+        yield Transfer("pp", "send", sent_bytes, blocking)
+        yield Transfer("pp", "send", sent_bytes, steady / 2, slowest.backward_s)
+        yield Transfer("pp", "send", sent_bytes, steady / 2, slowest.forward_s)
 
 
-def pipeline_transfers(
-    layout: Layout, microbatches: int, hidden_bytes: float, pace: Chunk
-) -> Iterator[Transfer]:
-    """An overlapped activation travels during a backward pass, and a gradient during a forward."""
-    blocking, steady = schedule.pipeline_sends(layout.pp, layout.vpp, microbatches)
-    if not layout.pp_overlap:
-        blocking, steady = blocking + steady, 0
-    yield Transfer("pp", "send", hidden_bytes, blocking)
-    yield Transfer("pp", "send", hidden_bytes, steady / 2, pace.backward_s)
-    yield Transfer("pp", "send", hidden_bytes, steady / 2, pace.forward_s)
-
-
-def _compute_s(path: list[tuple[float, Chunk]]) -> float:
-    return sum(times * (chunk.forward_s + chunk.backward_s) for times, chunk in path)
-
-
-def _parameters(chunks: list[Chunk]) -> tuple[int, int]:
-    return sum(chunk.dense for chunk in chunks), sum(chunk.expert for chunk in chunks)
+def _compute_s(path: ChunkPasses) -> float:
+    return sum(times * chunk.compute_s for times, chunk in path)

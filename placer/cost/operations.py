@@ -8,10 +8,6 @@ from placer.spec.estimate import Collective
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 
-FUSED_SINCE_YEAR = 2024.0
-"""Before this, RMSNorm, rotary embeddings and gated activations were plain PyTorch, which saves
-each intermediate tensor; runs used dropout; and most waited for every TP collective."""
-
 
 class Work(NamedTuple):
     """Part of one microbatch's forward and backward pass on one GPU."""
@@ -44,14 +40,16 @@ def in_turn(*parts: Work) -> Work:
 class Operations:
     """Operations on one microbatch, under one layout."""
 
-    def __init__(self, job: Job, kernels: Kernels, layout: Layout) -> None:
+    def __init__(self, job: Job, kernels: Kernels, layout: Layout, vocab: int) -> None:
         self.model, self.training = job.model, job.training
-        self.kernels, self.layout = kernels, layout
+        self.kernels, self.software, self.layout = kernels, kernels.software, layout
+        self.vocab = vocab
+        """With the trainer's padding."""
         self.tokens = job.training.seq_len * layout.micro_batch / layout.cp
         self.own_tokens = self.tokens / layout.tp if layout.sequence_parallel else self.tokens
         """The tokens that this GPU holds between the tensor-parallel regions."""
         self.hidden_bytes = 2 * self.own_tokens * job.model.hidden
-        self.unfused = job.training.software_year < FUSED_SINCE_YEAR
+        """One activation between layers, which is also what a pipeline sends."""
         self._gradient_bytes = 4 if job.training.grad_dtype == "fp32" else 2
 
     def elementwise(
@@ -61,18 +59,18 @@ class Operations:
         return Work(time_s(forward_bytes), time_s(backward_bytes), saved_bytes)
 
     def norm(self, elements: float) -> Work:
-        upcast = self.unfused and self.model.norm == "rmsnorm"
+        upcast = not self.software.fused and self.model.norm == "rmsnorm"
         return self.elementwise(4 * elements, 6 * elements, (6 if upcast else 2) * elements)
 
     def residual(self) -> Work:
-        dropout_mask_bytes = self.hidden_bytes / 2 if self.unfused else 0
+        dropout_mask_bytes = 0 if self.software.fused else self.hidden_bytes / 2
         return self.elementwise(3 * self.hidden_bytes, 3 * self.hidden_bytes, dropout_mask_bytes)
 
     def activation(self, elements: float) -> Work:
-        """`elements` is the size of its output."""
+        """The MLP's activation function, with an output of `elements`."""
         gated = self.model.gated_mlp
         input_bytes, output_bytes = (4 if gated else 2) * elements, 2 * elements
-        saved_bytes = input_bytes + (output_bytes if gated and self.unfused else 0)
+        saved_bytes = input_bytes + (output_bytes if gated and not self.software.fused else 0)
         passes = 1 if gated else self.kernels.tuning.ungated_passes
         forward_bytes, backward_bytes = input_bytes + output_bytes, 2 * input_bytes + output_bytes
         return self.elementwise(passes * forward_bytes, passes * backward_bytes, saved_bytes)
@@ -141,14 +139,6 @@ class Operations:
             backward,
         )
 
-    def mlp(self, ffn_hidden: int) -> Work:
-        hidden = self.model.hidden
-        return in_turn(
-            self.column_linear(hidden, ffn_hidden * (2 if self.model.gated_mlp else 1)),
-            self.activation(self.tokens * ffn_hidden / self.layout.tp),
-            self.row_linear(ffn_hidden, hidden),
-        )
-
     def tp_transfer(
         self, collective: Collective, buffer_bytes: float, window_s: float = 0.0
     ) -> Transfer:
@@ -176,4 +166,4 @@ class Operations:
         kernel, which takes SMs from it, and most older software waited for it."""
         if self.layout.tp_overlap:
             return gemm_s
-        return 0.0 if self.unfused else gemm_s * self.kernels.tuning.nccl_overlap_share
+        return gemm_s * self.kernels.tuning.nccl_overlap_share if self.software.fused else 0.0

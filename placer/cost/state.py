@@ -1,18 +1,64 @@
-"""Bytes for each parameter: weights, gradients and Adam's state, and the step that updates them."""
+"""Parameters and their state: weights, gradients, Adam's moments, and their update."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from placer.cost.kernels import OPERAND_BYTES, Kernels
-from placer.spec.job import Job
+from placer.cost.kernels import Kernels
 from placer.spec.layout import Layout
-from placer.spec.profile import Profile
 
 UPDATE_PASSES = 3.5
 """Adam reads and writes its state; the gradient's norm, clipping and casts move 1.5 times more."""
 
 
+@dataclass(slots=True)
+class Parameters:
+    """Parameters on one GPU. Dense and expert ones are reduced and sharded over different groups.
+    All have weights; only those that are trained have gradients and optimizer state."""
+
+    dense: float = 0
+    expert: float = 0
+    trained_dense: float = 0
+    trained_expert: float = 0
+
+    @classmethod
+    def all_trained(cls, dense: float, expert: float = 0) -> "Parameters":
+        return cls(dense, expert, dense, expert)
+
+    @property
+    def held(self) -> float:
+        return self.dense + self.expert
+
+    @property
+    def trained(self) -> float:
+        return self.trained_dense + self.trained_expert
+
+    def __add__(self, other: "Parameters") -> "Parameters":
+        return Parameters(
+            self.dense + other.dense,
+            self.expert + other.expert,
+            self.trained_dense + other.trained_dense,
+            self.trained_expert + other.trained_expert,
+        )
+
+    def __mul__(self, times: float) -> "Parameters":
+        dense, expert = self.trained_dense * times, self.trained_expert * times
+        return Parameters(self.dense * times, self.expert * times, dense, expert)
+
+    def __truediv__(self, ways: int) -> "Parameters":
+        dense, expert = self.trained_dense / ways, self.trained_expert / ways
+        return Parameters(self.dense / ways, self.expert / ways, dense, expert)
+
+    def shard(self, layout: Layout) -> "Parameters":
+        """Those of them that one GPU owns under the layout's sharding."""
+        if layout.sharding == "none":
+            return self
+        dp, edp = layout.dp * layout.cp, layout.edp if self.expert else 1
+        dense, expert = self.trained_dense / dp, self.trained_expert / edp
+        return Parameters(self.dense / dp, self.expert / edp, dense, expert)
+
+
 class ParameterBytes(NamedTuple):
-    """For one parameter of a layer, before any sharding."""
+    """The bytes for one parameter of a layer, before any sharding."""
 
     weight: float
     gradient: float
@@ -23,38 +69,9 @@ class ParameterBytes(NamedTuple):
     """16-bit gradients are copied to fp32 for the update, when no activations are held."""
 
 
-def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterBytes:
-    from placer.trainers.megatron.flags import quantized_gather
-
-    training = job.training
-    gradient = 4 if training.grad_dtype == "fp32" else 2
-    weight = gathered = 2.0
-    if training.quantized:
-        # Only Blackwell multiplies a per-tensor fp8 weight both ways without a second copy.
-        once = training.precision == "fp8" and profile.gpu.compute_capability >= 100
-        weight = OPERAND_BYTES[training.precision] * (1 if once else 2)
-        if not quantized_gather(training, layout, job.megatron_release):
-            weight += 2
-        elif training.precision != "mxfp8":  # whose weights are gathered in bf16, then cast
-            gathered = OPERAND_BYTES[training.precision]
-    if training.optimizer_dtype == "bf16":
-        # Beside a bf16 weight, the master copy needs only its low 16 bits.
-        return ParameterBytes(weight, gradient, 4 + (4 if training.quantized else 2), gathered, 0)
-    return ParameterBytes(weight, gradient, 12, gathered, 4 if gradient == 2 else 0)
-
-
-def sharded(layout: Layout, dense: float, expert: float) -> float:
-    """The parameters whose optimizer state one GPU keeps."""
-    if layout.sharding == "none":
-        return dense + expert
-    return dense / (layout.dp * layout.cp) + (expert / layout.edp if expert else 0)
-
-
-def update_s(
-    kernels: Kernels, sizes: ParameterBytes, layout: Layout, dense: float, expert: float
-) -> float:
+def update_s(kernels: Kernels, sizes: ParameterBytes, layout: Layout, held: Parameters) -> float:
     """The optimizer's step, zeroing the gradients, and quantizing the new weights."""
-    own = sharded(layout, dense, expert)
-    held = own if layout.sharding == "fsdp" else dense + expert
-    moved_bytes = own * sizes.optimizer * UPDATE_PASSES + held * sizes.gradient
-    return kernels.stream_s(moved_bytes) + kernels.cast_s(held)
+    own = held.shard(layout).trained
+    resident = own if layout.sharding == "fsdp" else held.trained
+    moved_bytes = own * sizes.optimizer * UPDATE_PASSES + resident * sizes.gradient
+    return kernels.stream_s(moved_bytes) + kernels.cast_s(resident)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from placer.cost.collectives import Links
-from placer.cost.routing import EVERY_COPY, Routing
+from placer.cost.collectives import EVERY_COPY, Links, Routing
 from placer.fabric.routes import Route
 from placer.spec.estimate import Collective, GroupName
 

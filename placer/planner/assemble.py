@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from placer.cost.blocks.stack import count_parameters
 from placer.cost.estimate import estimate, group_traffic, stage_memory
 from placer.planner.assumptions import assumptions
 from placer.planner.hints import hints
@@ -10,7 +11,6 @@ from placer.planner.losers import why_lost
 from placer.planner.plan import Plan
 from placer.search.candidates import Placed
 from placer.spec.estimate import Estimate
-from placer.spec.parameters import count_parameters
 from placer.spec.plan import Alternative, PlacementReport, SolverReport
 from placer.trainers.megatron.flags import megatron_args
 

@@ -11,13 +11,13 @@ from placer.importers.files.hostfile import read_hostfile
 from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.assemble import assemble
+from placer.planner.defaults import complete_layout
 from placer.planner.plan import Plan
 from placer.search.candidates import Candidate, Placed
 from placer.spec.cluster import Cluster
-from placer.spec.defaults import complete_layout
 from placer.spec.job import Job
 from placer.spec.layout import Layout
-from placer.spec.rules.pipeline import chunks_within_depth
+from placer.spec.rules import chunks_within_depth
 from placer.trainers import cost_model, violations
 
 

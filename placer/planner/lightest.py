@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from placer.cost.estimate import stage_memory
+from placer.cost.layer_bounds import Grids, with_experts
 from placer.cost.model import CostModel
-from placer.search.layout.space import Grids, Space
+from placer.search.layout.space import Space
 from placer.spec.estimate import StageMemory
 from placer.spec.layout import Layout, even_stages
 
@@ -39,7 +40,7 @@ def _largest_grids(space: Space, attention: Layout, grids: Grids) -> Iterator[La
     for pick in (-grids.pp * grids.dp).argsort(kind="stable")[:GRIDS_TRIED].tolist():
         grid = grids.applied(pick, attention)
         stage_gpus = grid.gpus // grid.pp
-        layouts = (space.with_experts(grid, e) for e in widest if stage_gpus % (e.etp * e.ep) == 0)
+        layouts = (with_experts(grid, e) for e in widest if stage_gpus % (e.etp * e.ep) == 0)
         legal = (e for e in layouts if space.legality.allows(e, "experts") and space.allows_grid(e))
         yield from filter(None, [_first(legal)])
 

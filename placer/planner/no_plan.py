@@ -31,7 +31,7 @@ def explain(cost: CostModel, cluster: Cluster, sizes: Sizes, clock: Clock) -> st
     where = f"up to {where}" if sizes.least < sizes.most else where
     boundless = cost_model(cost.job, cluster.profile, cluster.fabric)
     boundless.limit_bytes = 2.0**100
-    space = space_on(cost.job, cluster, sizes)
+    space = space_on(cost, cluster, sizes)
     legal = first_in(boundless, space)
     if legal is None:
         reasons = itertools.islice(_reasons(space), MOST_REASONS)

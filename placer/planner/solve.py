@@ -79,9 +79,7 @@ class Run:
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if first_fit(cost, cluster, sizes):
             placement = self.placement(objective)
-            tree = LayoutTree(
-                cost, Space(cost.job, cost.profile, sizes, placement.pools), objective
-            )
+            tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective)
             solution = search(tree, placement, top, self.progress)
             self._priced += tree.priced
         if solution is None:

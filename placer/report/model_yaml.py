@@ -4,10 +4,10 @@ import textwrap
 
 import yaml
 
+from placer.cost.blocks.stack import count_parameters
 from placer.report.schema_hint import schema_hint
 from placer.spec.job import Job
 from placer.spec.model import ImportedModel, Model
-from placer.spec.parameters import count_parameters
 from placer.spec.training import Training
 from placer.trainers.megatron.flags.details import lacking_details
 

@@ -27,8 +27,7 @@ class Candidate(NamedTuple):
 
     @property
     def fixed_s(self) -> float:
-        own_s = self.workload.compute_s + self.workload.bubble_s
-        return own_s if self.objective == "step-time" else 0.0
+        return self.workload.fixed_s if self.objective == "step-time" else 0.0
 
     def in_segments_of(self, nodes: int) -> "Candidate":
         """The same layout, with shorter runs of nodes held to one rack than its groups ask for."""
@@ -36,14 +35,12 @@ class Candidate(NamedTuple):
         return self._replace(traffic=traffic)
 
     def term_s(self, group: GroupName, route: Route) -> float:
-        return (
-            self.cost.exposed_s(self.workload, group, route)
-            if group in self.workload.transfers
-            else 0.0
-        )
+        return self.workload.group_exposed_s(group, route)
 
     def value_s(self, routes: Routes) -> float:
-        return self.fixed_s + self.cost.all_exposed_s(self.workload, routes)
+        return self.fixed_s + sum(
+            self.term_s(each, routes[each]) for each in self.workload.transfers
+        )
 
 
 class Placed(NamedTuple):
@@ -70,9 +67,8 @@ class Placed(NamedTuple):
         return sum(int(loads.sum()) for loads in self.candidate.traffic.loads(self.nodes).values())
 
     def _tie_break(self) -> tuple[float, float, int]:
-        cost, workload, _, _ = self.candidate
-        exposed_s = cost.all_exposed_s(workload, self.routes)
-        return workload.compute_s + workload.bubble_s + exposed_s, exposed_s, self.crossings()
+        workload = self.candidate.workload
+        return workload.step_s(self.routes), workload.exposed_s(self.routes), self.crossings()
 
 
 def is_below(bound_s: float, value_s: float) -> bool:

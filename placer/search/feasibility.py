@@ -7,7 +7,6 @@ from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.pools import graded_pools
 from placer.spec.cluster import Cluster
-from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.pins import Pins
 
@@ -19,8 +18,7 @@ def first_fit(cost: CostModel, cluster: Cluster, sizes: Sizes) -> Layout | None:
     if not job.training.quantized:
         # Quantized GEMMs may need a larger micro-batch to align.
         lightest = lightest.overridden_by(Pins(micro_batch=(1,)))
-    job = job.model_copy(update={"layout": lightest.overridden_by(job.layout)})
-    return first_in(cost, space_on(job, cluster, sizes))
+    return first_in(cost, space_on(cost, cluster, sizes, lightest.overridden_by(job.layout)))
 
 
 def first_in(cost: CostModel, space: Space) -> Layout | None:
@@ -28,11 +26,11 @@ def first_in(cost: CostModel, space: Space) -> Layout | None:
     return found.layout if found else None
 
 
-def space_on(job: Job, cluster: Cluster, sizes: Sizes) -> Space:
+def space_on(cost: CostModel, cluster: Cluster, sizes: Sizes, pins: Pins | None = None) -> Space:
     """Racks count only at sizes that the cluster has: more nodes may be cabled in any way."""
     profile, pools = cluster.profile, []
     usable_gpus = len(cluster.usable_nodes()) * profile.gpus_per_node
     if profile.nvlink.domain_nodes > 1 and sizes.most <= usable_gpus:
         network = Network(cluster)
         pools = graded_pools(network, network.usable)
-    return Space(job, profile, sizes, pools)
+    return Space(cost, sizes, pools, pins)

@@ -13,12 +13,14 @@ RankOrder = Literal["tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"]
 CpComm = Literal["p2p", "a2a"]
 Dispatcher = Literal["alltoall", "allgather", "deepep", "hybridep"]
 
+DEFAULT_MODULES: tuple[RecomputeModule, ...] = ("core_attn",)
+"""What selective recompute means when no module is named."""
 DP_THEN_PP: RankOrder = "tp-cp-ep-dp-pp"
 PP_THEN_DP: RankOrder = "tp-cp-ep-pp-dp"
 
 
 class Layout(Input):
-    """A complete layout. `placer.spec.defaults` fills one in from a few keys."""
+    """A complete layout. `evaluate` fills one in from a few keys."""
 
     tp: PositiveInt = 1
     pp: PositiveInt = 1

@@ -129,8 +129,8 @@ class RopeScaling(Spec):
     """For yarn: whether the ramp between the two betas ends on whole dimensions."""
 
 
-class LayerKind(NamedTuple):
-    """What sets one layer's cost apart from another's."""
+class LayerTraits(NamedTuple):
+    """What the model's keys say of one layer. Its sublayers follow from this."""
 
     routed: bool
     windowed: bool
@@ -234,11 +234,11 @@ class Model(Input):
             )
         return self
 
-    def layer_kinds(self) -> list[LayerKind]:
+    def layer_kinds(self) -> list[LayerTraits]:
         """The kind of each layer, in model order."""
         moe, window = self.moe, self.sliding_window
         return [
-            LayerKind(
+            LayerTraits(
                 routed=moe is not None
                 and number > moe.dense_layers
                 and (number - moe.dense_layers) % moe.every == 0,

@@ -3,7 +3,7 @@
 import pytest
 
 import placer
-from placer.cost.schedule import in_flight
+from placer.trainers.megatron.conventions import schedule
 from placer.trainers.megatron.flags import megatron_args
 from tests.conformance.real_megatron import ask_megatron, planned_stages
 from tests.helpers.paths import ROOT
@@ -32,6 +32,6 @@ def test_megatron_builds_the_examples_plan(checked, folder):
     assert answer["resolved"]["dp"] == layout.dp
     assert answer["stages"] == planned_stages(layout)
     assert answer["in_flight"] == [
-        in_flight(layout.pp, layout.vpp, microbatches, rank, layout.ep_overlap)
+        schedule(layout.pp, layout.vpp, microbatches, layout.ep_overlap).in_flight(rank)
         for rank in range(layout.pp)
     ]

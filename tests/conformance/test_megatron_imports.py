@@ -4,8 +4,7 @@ import pytest
 
 from placer.importers.files.job import load_job, load_pins
 from placer.importers.huggingface.model import import_model
-from placer.spec.defaults import complete_layout
-from placer.spec.parameters import Share
+from placer.planner.defaults import complete_layout
 from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.flags.details import DETAILS
 from tests.conformance.real_megatron import ask_megatron, config_fields
@@ -40,10 +39,10 @@ def checked():
 def test_megatron_builds_the_imported_model(checked, name):
     trial, answer = checked[name]
     assert answer["accepted"], answer["error"]
-    built = [Share(rank["dense"], rank["expert"]) for rank in answer["params"]]
+    built = [[rank["dense"], rank["expert"]] for rank in answer["params"]]
     # Sinks belong to the attention kernel, which the checker does not build.
     model = trial.job.model.model_copy(update={"attention_sinks": False})
-    assert built == rank_shares(trial.job.model_copy(update={"model": model}), trial.layout)
+    assert built == rank_shares(trial.job.model_copy(update={"model": model}), *trial[1:])
     ours = {path: value for path, value in config_fields(*trial).items() if path in DETAIL_FIELDS}
     if "YaRN ramp" in "".join(megatron_caveats(trial.job)):
         del ours["model.beta_fast"], ours["model.beta_slow"]

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from placer.cost.schedule import in_flight
-from placer.spec.parameters import Share, embedding_share, head_share, layer_share, padded_vocab
+from placer.cost.chunks import parameters_of
 from placer.spec.ranks import rank_groups
+from placer.trainers import cost_model
+from placer.trainers.megatron.conventions import padded_vocab, schedule
 from placer.trainers.megatron.flags import megatron_caveats
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
 from tests.helpers.random_layouts import legal_trial
@@ -90,15 +91,15 @@ def test_stages_and_microbatches_in_flight_equal_megatrons(accepted):
         microbatches = layout.microbatches(job.training.global_batch)
         assert answer["stages"] == planned_stages(layout)
         assert answer["in_flight"] == [
-            in_flight(layout.pp, layout.vpp, microbatches, rank, layout.ep_overlap)
+            schedule(layout.pp, layout.vpp, microbatches, layout.ep_overlap).in_flight(rank)
             for rank in range(layout.pp)
         ]
 
 
 def test_each_ranks_parameters_equal_megatrons(accepted):
-    for (job, layout, _), answer in accepted:
-        built = [Share(rank["dense"], rank["expert"]) for rank in answer["params"]]
-        assert rank_shares(job, layout) == built, (job, layout)
+    for (job, layout, cluster), answer in accepted:
+        built = [[rank["dense"], rank["expert"]] for rank in answer["params"]]
+        assert rank_shares(job, layout, cluster) == built, (job, layout)
 
 
 def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
@@ -114,20 +115,15 @@ def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
         assert ours == {path: answer["fields"][path] for path in ours}
 
 
-def rank_shares(job, layout):
-    model, seq_len, degrees = job.model, job.training.seq_len, (layout.tp, layout.ep, layout.etp)
-    held = [[] for _ in range(layout.pp)]
-    kinds = iter(model.layer_kinds())
-    for chunk, layers in enumerate(layout.stage_layers):
-        held[chunk % layout.pp] += [
-            layer_share(model, next(kinds).routed, *degrees) for _ in range(layers)
-        ]
-    held[0].append(embedding_share(model, seq_len, layout.tp))
-    held[-1].append(head_share(model, seq_len, *degrees, apart=layout.pp > 1))
+def rank_shares(job, layout, cluster):
+    """Each pipeline rank's dense and expert parameters."""
+    chunks = cost_model(job, cluster.profile, cluster.fabric).blocks(layout).chunks(layout).each
+    ranks = (parameters_of(chunks[rank :: layout.pp]) for rank in range(layout.pp))
+    shares, model = [[held.dense, held.expert] for held in ranks], job.model
     if model.mtp_layers:
         # We count the final norm with the loss. Megatron then keeps it with the last layer.
         last = max(chunk for chunk, layers in enumerate(layout.stage_layers) if layers)
         norm = model.hidden * (2 if model.norm == "layernorm" else 1)
-        held[-1].append(Share(-norm))
-        held[last % layout.pp].append(Share(norm))
-    return [Share(*map(sum, zip(*shares, strict=True))) for shares in held]
+        shares[-1][0] -= norm
+        shares[last % layout.pp][0] += norm
+    return shares

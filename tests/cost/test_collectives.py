@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placer.cost.collectives import Links, ring_wire_bytes
-from placer.cost.routing import Routing
+from placer.cost.collectives import Links, Routing, ring_wire_bytes
 from placer.fabric.network import Nics
 from placer.fabric.routes import unshared_route
 from placer.importers.files.cluster import load_cluster

@@ -2,7 +2,7 @@
 
 import pytest
 
-from placer.cost.flops import flops_per_token
+from placer.cost.blocks.stack import flops_per_token
 from placer.importers.files.presets import load_preset
 from tests.cost.priced import priced
 

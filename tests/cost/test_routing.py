@@ -6,7 +6,7 @@ from statistics import mean
 import pytest
 
 import placer
-from placer.cost.routing import Routing
+from placer.cost.collectives import Routing
 
 
 def counted_copies(experts, top_k, groups, group_top_k, places):

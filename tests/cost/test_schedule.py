@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placer.cost import schedule
+from placer.cost.schedule import SCHEDULES
+from placer.trainers.megatron.conventions import schedule
 from tests.cost.priced import priced
 from tests.cost.simulation import peak_held, simulate_s
 
@@ -13,12 +14,10 @@ seeded = settings(derandomize=True, max_examples=150, deadline=None)
 
 def closed_form_s(pp, microbatches, layers_s, head_s=0.0):
     chunk_s = [*layers_s[:-1], layers_s[-1] + head_s]
-    if len(chunk_s) == pp:
-        busy, idle = schedule.flat_path(chunk_s, microbatches)
-    else:
-        vpp, chunk_s = len(chunk_s) // pp, [max(layers_s), chunk_s[0], chunk_s[-1]]
-        busy, idle = schedule.interleaved_path(*chunk_s, pp, vpp, microbatches)
-    return sum(times * chunk_s[chunk] for times, chunk in busy + idle)
+    busy, idle = schedule(pp, len(chunk_s) // pp, microbatches).critical_path(
+        chunk_s, max(layers_s)
+    )
+    return sum(n * (max(layers_s) if i is None else chunk_s[i]) for n, i in busy + idle)
 
 
 def simulated_s(pp, microbatches, layers_s, head_s=0.0):
@@ -70,10 +69,16 @@ def test_the_peak_of_saved_bytes_is_the_simulated_one(pipeline, data):
     pp, vpp, microbatches = pipeline
     rank = data.draw(st.integers(0, pp - 1))
     chunk_bytes = data.draw(st.lists(st.integers(0, 9), min_size=vpp, max_size=vpp))
-    held = schedule.in_flight(pp, vpp, microbatches, rank)
+    held = schedule(*pipeline).in_flight(rank)
     assert held == peak_held(pp, microbatches, rank, [1] * vpp)
-    found = schedule.peak_held_bytes(chunk_bytes, pp, microbatches, held)
+    found = schedule(*pipeline).peak_saved_bytes(rank, chunk_bytes)
     assert found == peak_held(pp, microbatches, rank, chunk_bytes)
+
+
+@pytest.mark.parametrize("kind", SCHEDULES)
+def test_the_bound_is_exact_for_equal_stages(kind):
+    # Four stages of 1 s and 8 microbatches: 8 s of work, and 3 s to fill the pipeline.
+    assert kind(4, 1, 8).least_path_s(total_s=4, rank_s=1, layers_s=1) == 11
 
 
 @pytest.mark.parametrize("vpp", [1, 2, 5])

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from placer.importers.files.job import load_job, load_pins
-from placer.spec.defaults import complete_layout
+from placer.planner.defaults import complete_layout
 from placer.spec.plan import PlanData
 from placer.trainers.megatron.files import megatron_args_sh, megatron_yaml
 from placer.trainers.megatron.flags import megatron_args

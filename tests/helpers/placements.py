@@ -11,11 +11,11 @@ import numpy as np
 from placer.fabric.network import Network
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.job import load_job, load_pins
+from placer.planner.defaults import complete_layout
 from placer.search.candidates import Placed
 from placer.search.clock import Clock
 from placer.search.placement.search import PlacementSearch
 from placer.spec.cluster import Cluster
-from placer.spec.defaults import complete_layout
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
 from placer.trainers import cost_model, violations

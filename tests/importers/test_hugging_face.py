@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from placer.cost.blocks.stack import count_parameters
 from placer.errors import InputError
 from placer.importers.huggingface.model import import_model
-from placer.spec.parameters import count_parameters
 from tests.helpers.hugging_face import (
     CONFIGS,
     LOCAL,

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from placer.cost.blocks.stack import count_parameters
 from placer.errors import InputError
-from placer.spec.parameters import count_parameters
 from placer.trainers.megatron.flags import megatron_args
 from placer.trainers.megatron.reading.given import flags_of
 from placer.trainers.megatron.reading.reading import read_flags

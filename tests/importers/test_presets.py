@@ -1,9 +1,9 @@
 import pytest
 
+from placer.cost.blocks.stack import count_parameters
 from placer.errors import InputError
 from placer.importers.files.job import load_job
 from placer.importers.files.presets import load_preset, preset_names
-from placer.spec.parameters import count_parameters
 from tests.helpers.hugging_face import CONFIGS
 from tests.helpers.paths import needs_samples
 

@@ -35,7 +35,7 @@ def brute_force(job, cluster, layouts):
             routes_of[key] = list({repr(routes): routes for routes in every}.values())
         workload = cost.workload(layout)
         for routes in routes_of[key]:
-            waited_s = cost.all_exposed_s(workload, routes)
+            waited_s = workload.exposed_s(routes)
             exposed_s = min(exposed_s, waited_s)
             step_s = min(step_s, workload.compute_s + workload.bubble_s + waited_s)
     return {"step-time": step_s, "exposed-comm": exposed_s}
@@ -97,7 +97,7 @@ def test_across_three_tiers_the_degrees_and_the_node_order_are_those_of_brute_fo
     check(rng, job, cluster, cluster.profile.gpus_per_node * rng.choice((2, 4)), **only)
 
 
-def test_the_wiring_changes_the_best_degrees():
+def test_the_cabling_changes_the_best_degrees():
     model = {"layers": 2, "hidden": 8192, "ffn_hidden": 32768, "heads": 8, "vocab": 4096}
     job = load_job({"model": model, "training": {"seq_len": 8192, "global_batch": 4}})
     only = {"tp": [8], "cp": [1], "micro_batch": [1], "recompute": ["none"]}

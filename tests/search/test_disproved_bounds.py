@@ -4,7 +4,7 @@ import pytest
 
 import placer
 from placer.cli import main
-from placer.cost import layers
+from placer.cost.blocks import layer
 from placer.errors import DisprovedBoundError
 from placer.search.placement.search import PlacementSearch
 from tests.helpers.paths import EXAMPLES
@@ -15,13 +15,13 @@ CLUSTER = {"profile": "hgx-h100", "nodes": "n[1-4]", "fabric": {"nodes_per_leaf"
 
 @pytest.fixture
 def layers_cheaper_than_their_bounds(monkeypatch):
-    whole = layers.layer
+    whole = layer.layer
 
     def halved(ops, kind):
         work = whole(ops, kind)
         return work._replace(forward_s=work.forward_s / 2, backward_s=work.backward_s / 2)
 
-    monkeypatch.setattr(layers, "layer", halved)
+    monkeypatch.setattr(layer, "layer", halved)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from placer.errors import InputError
 from placer.importers.files.job import load_job, load_pins
 from placer.importers.huggingface.model import import_model
-from placer.spec.defaults import complete_layout
+from placer.planner.defaults import complete_layout
 from placer.trainers.megatron.flags import megatron_args, megatron_caveats
 from tests.helpers.hugging_face import RELEASED, SMALL, config, experts
 from tests.helpers.random_layouts import cluster_of

@@ -2,7 +2,7 @@ import pytest
 
 from placer.errors import InputError
 from placer.importers.files.job import load_job, load_pins
-from placer.spec.defaults import complete_layout
+from placer.planner.defaults import complete_layout
 from placer.trainers.megatron.flags import (
     megatron_args,
     megatron_caveats,

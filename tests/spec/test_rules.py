@@ -3,7 +3,7 @@ import random
 import pytest
 
 from placer.importers.files.job import load_job, load_pins
-from placer.spec.defaults import complete_layout
+from placer.planner.defaults import complete_layout
 from placer.spec.layout import Layout
 from placer.trainers import RULES, violations
 from tests.helpers.random_layouts import cluster_of, illegal_trial, legal_pool

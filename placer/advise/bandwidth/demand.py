@@ -66,7 +66,7 @@ def _demand(
         hiding_gbps=rate_gbps(burst_bytes, tightest.window_s) if tightest else None,
         hiding_nic_gbps=_hiding_nic_gbps(cost, path, route),
         windowless_share=step_bytes(windowless) / (step_bytes(path) or 1),
-        exposed_s=cost.exposed_s(workload, group, route),
+        exposed_s=workload.group_exposed_s(group, route),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from placer.cost.blocks.stack import count_parameters
 from placer.importers.files.located import LocatedDict, refusal, start_of
 from placer.importers.files.text import PathLike
 from placer.importers.files.validation import validated
@@ -11,7 +12,6 @@ from placer.importers.huggingface.config import Config, is_config, read_model_fi
 from placer.importers.huggingface.families import FAMILIES, OTHER_NAMES, TEXT_MODELS
 from placer.importers.huggingface.parts import ModelKeys
 from placer.spec.model import ImportedModel, Model
-from placer.spec.parameters import count_parameters
 from placer.spec.units import shown
 
 _READABLE = FAMILIES | OTHER_NAMES

@@ -1,10 +1,11 @@
 """When each pipeline rank runs each pass, in Megatron's order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from placer.cost.schedule import warmup_forwards
-from placer.spec.layout import Layout
+from placer.cost.pipeline import critical_path
+from placer.cost.schedule import Schedule
 from placer.spec.plan import PlanData
 from placer.trainers import cost_model
 
@@ -41,8 +42,9 @@ def step_passes(plan: PlanData) -> Step:
     chunks, slowed = cost.blocks(layout).chunks(layout), cost.straggling(layout.gpus)
     microbatches = layout.microbatches(plan.job.training.global_batch)
     scheduling_s = cost.scheduling_s(layout, layout.vpp)
-    busy, _ = cost.critical_path(layout, chunks)
-    busy_s = scheduling_s + slowed * sum(n * (c.forward_s + c.backward_s) for n, c in busy)
+    schedule = cost.schedule(layout, layout.vpp)
+    busy, _ = critical_path(schedule, chunks)
+    busy_s = scheduling_s + slowed * sum(n * c.compute_s for n, c in busy)
     busy_s = min(busy_s, estimate.compute_s)
 
     once = ("embedding",) if layout.sharding == "fsdp" else ("embedding", "dp", "edp")
@@ -58,7 +60,7 @@ def step_passes(plan: PlanData) -> Step:
     played = _played(layout.pp, microbatches)
     forward_s = [length_s(chunk.forward_s) for chunk in chunks.each]
     backward_s = [length_s(chunk.backward_s) for chunk in chunks.each]
-    ranks = play(layout, played, forward_s, backward_s)
+    ranks = play(replace(schedule, microbatches=played), forward_s, backward_s)
     skipped_s = busy_s / (1 - exposed_share) * (1 - played / microbatches)
     stretch = pipeline_s / (ranks[0][-1].end_s + skipped_s)
     return Step(
@@ -73,12 +75,12 @@ def step_passes(plan: PlanData) -> Step:
 
 
 def play(
-    layout: Layout, microbatches: int, forward_s: Sequence[float], backward_s: Sequence[float]
+    schedule: Schedule, forward_s: Sequence[float], backward_s: Sequence[float]
 ) -> list[list[Pass]]:
     """Each pass starts once its rank is free and its input is made. Times are by chunk."""
-    orders = [_order(layout, microbatches, rank) for rank in range(layout.pp)]
+    orders = [schedule.pass_order(rank) for rank in range(schedule.pp)]
     ranks: list[list[Pass]] = [[] for _ in orders]
-    ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(microbatches)}
+    ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(schedule.microbatches)}
     last, waking = len(forward_s) - 1, [0]
     while waking:
         rank = waking.pop()
@@ -92,7 +94,7 @@ def play(
             start_s = max(ended_s[needs], done[-1].end_s if done else 0.0)
             ended_s[key] = start_s + (backward_s if backward else forward_s)[chunk]
             done.append(Pass(*key, start_s, ended_s[key]))
-            waking.append((rank + way) % layout.pp)
+            waking.append((rank + way) % schedule.pp)
     return ranks
 
 
@@ -100,19 +102,3 @@ def _played(pp: int, microbatches: int) -> int:
     """Enough to fill the pipeline, run steadily and drain it. Whole rounds of `pp` are skipped."""
     enough = pp * max(2, -(-_FEWEST_PLAYED // pp)) + microbatches % pp
     return enough if microbatches > 1.5 * enough else microbatches
-
-
-def _order(layout: Layout, microbatches: int, rank: int) -> list[tuple[bool, int, int]]:
-    """Warm-up forwards, then one forward and one backward in turn, then the backwards left."""
-    pp, vpp = layout.pp, layout.vpp
-    turns = [
-        (microbatch, row)
-        for first in range(0, microbatches, pp)
-        for row in range(vpp)
-        for microbatch in range(first, min(first + pp, microbatches))
-    ]
-    forwards = [(False, microbatch, row * pp + rank) for microbatch, row in turns]
-    backwards = [(True, microbatch, (vpp - 1 - row) * pp + rank) for microbatch, row in turns]
-    warmup = min(len(turns), warmup_forwards(pp, vpp, rank, layout.ep_overlap))
-    steady = [each for pair in zip(forwards[warmup:], backwards, strict=False) for each in pair]
-    return forwards[:warmup] + steady + backwards[len(turns) - warmup :]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from placer.cost.blocks.stack import count_parameters
 from placer.emit.yaml_text import yaml_text
 from placer.report.terminal.blocks import Block, line, table
 from placer.report.terminal.text import scaled
 from placer.spec.model import Model
-from placer.spec.parameters import count_parameters
 from placer.spec.profile import Profile
 
 _WIDTH = 88

@@ -1,4 +1,4 @@
-"""A node of the tree of layouts."""
+"""The branches of the tree of layouts that are still open, least bound first."""
 
 import heapq
 import itertools
@@ -9,9 +9,6 @@ from typing import NamedTuple
 from placer.cost.model import Workload
 from placer.search.candidates import check_bound
 from placer.spec.layout import Layout
-
-SLACK = 1 - 1e-9
-"""Keeps rounding from lifting a bound over the value that it bounds."""
 
 
 class Branch(NamedTuple):
@@ -52,7 +49,7 @@ class Frontier:
 
     @property
     def bound_s(self) -> float:
-        """On every layout that has not been handed out."""
+        """A bound on every layout that has not been handed out."""
         waiting = self._heap[:1] if self._discount == 1 else self._heap
         return min((entry.branch.bound_s for entry in waiting), default=math.inf)
 

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from placer.cost.blocks.experts import EXPERT_KEYS
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
-from placer.spec.rules import RULES, Rule
+from placer.spec.rules import Rule
 
-EXPERT_KEYS = ("ep", "etp", "dispatcher", "ep_overlap")
 DECISIONS: dict[str, tuple[str, ...]] = {
     "split": ("tp", "cp", "micro_batch"),
     "attention": ("sequence_parallel", "cp_comm", "tp_overlap"),
@@ -27,8 +27,8 @@ DECISIONS: dict[str, tuple[str, ...]] = {
 class Legality:
     """Remembers what it refused, for when nothing is left."""
 
-    def __init__(self, job: Job, profile: Profile) -> None:
-        self.job, self.profile = job, profile
+    def __init__(self, job: Job, profile: Profile, rules: Sequence[Rule]) -> None:
+        self.job, self.profile, self._every_rule = job, profile, rules
         self._pinned: dict[str, Sequence[Any]] = {
             key: [values] if key in ("recompute_modules", "stage_layers") else values
             for key, values in job.layout
@@ -47,7 +47,7 @@ class Legality:
         return self._holds(layout, self.rules(decision), decided, len(decided))
 
     def allows_alone(self, layout: Layout, *keys: str) -> bool:
-        """The same for these keys with nothing else decided. With none, it judges the pins."""
+        """Whether these keys can hold with nothing else decided. With none, it judges the pins."""
         depth = len(self._decided["split"]) + 1 if "dp" in keys else 0
         return self._holds(layout, self._ready(keys, keys, "alone"), keys, depth)
 
@@ -73,7 +73,9 @@ class Legality:
         if (when, *keys) not in self._rules:
             known = {*decided, *self._pinned}
             self._rules[when, *keys] = [
-                rule for rule in RULES if rule.reads <= known and (not keys or rule.reads & {*keys})
+                rule
+                for rule in self._every_rule
+                if rule.reads <= known and (not keys or rule.reads & {*keys})
             ]
         return self._rules[when, *keys]
 

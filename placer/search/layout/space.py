@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from placer.cost.blocks.experts import EXPERT_KEYS
+from placer.cost.layer_bounds import Grids
+from placer.cost.model import CostModel
 from placer.fabric.job_traffic import segment_nodes
-from placer.search.layout.legality import EXPERT_KEYS, Legality
-from placer.search.layout.recompute import Recomputing, recompute_choices
+from placer.search.layout.legality import Legality
 from placer.search.placement.pools import Pool
-from placer.spec.job import Job
-from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
-from placer.spec.profile import Profile
+from placer.spec.layout import DEFAULT_MODULES, Layout, Recompute, RecomputeModule
+from placer.spec.pins import Pins
 from placer.spec.ranks import Ints
+from placer.spec.rules import divisors
 
 
 class Sizes(NamedTuple):
@@ -31,36 +33,34 @@ class Sizes(NamedTuple):
         return cls(gpus, gpus, 1)
 
 
-class Grids(NamedTuple):
-    """Pairs of pipeline and data parallelism."""
-
-    pp: Ints
-    dp: Ints
-
-    def applied(self, index: int, layout: Layout) -> Layout:
-        return layout.model_copy(update={"pp": int(self.pp[index]), "dp": int(self.dp[index])})
+Modules = tuple[RecomputeModule, ...]
 
 
-@functools.lru_cache(maxsize=256)
-def divisors(number: int) -> list[int]:
-    low = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
-    return sorted({*low, *(number // n for n in low)})
+class Recomputing(NamedTuple):
+    kind: Recompute
+    modules: Modules = ()
+
+    def applied(self, layout: Layout) -> Layout:
+        return layout.model_copy(update={"recompute": self.kind, "recompute_modules": self.modules})
 
 
 class Space:
     """Each method takes a layout with the earlier decisions made, and makes the next."""
 
     def __init__(
-        self, job: Job, profile: Profile, sizes: Sizes, pools: Sequence[Pool] = ()
+        self, cost: CostModel, sizes: Sizes, pools: Sequence[Pool] = (), pins: Pins | None = None
     ) -> None:
-        """With `pools`, a layout must also fit the racks of one of them."""
-        self.job, self.profile, self.sizes, self.pins = job, profile, sizes, job.layout
-        self.legality = Legality(job, profile)
+        """With `pools`, a layout must also fit the racks of one of them.
+        `pins` stand in for the job's."""
+        job = cost.job.model_copy(update={"layout": pins}) if pins else cost.job
+        self.job, self.profile, self.sizes, self.pins = job, cost.profile, sizes, job.layout
+        self._stack, self._values = cost.stack, cost.conventions.values
+        self.legality = Legality(job, cost.profile, cost.conventions.rules)
         self.most_chunks = job.model.layers + job.model.mtp_layers + 2
         self.splits_found = self.grids_found = False
         """How far the search came, for when it finds nothing."""
         self._pools, self._blank = pools, Layout(stage_layers=[])
-        self._recomputes = recompute_choices(job)
+        self._recomputes = self._recompute_choices()
         read = {key for rule in self.legality.rules("recompute") for key in rule.reads}
         self._recompute_key = operator.attrgetter(*read)
         self._legal_recomputes: dict[object, list[Recomputing]] = {}
@@ -69,8 +69,8 @@ class Space:
         """Tensor and context parallelism, and the micro-batch."""
         if not (self.legality.allows_alone(self._blank) and self.expert_choices and self._pps):
             return
-        model, training = self.job.model, self.job.training
-        tps = self._choices("tp", filter(self._within_nvlink, divisors(model.heads)))
+        training = self.job.training
+        tps = self._choices("tp", filter(self._within_nvlink, self._stack.choices("tp")))
         cps = self._choices("cp", (n for n in divisors(training.seq_len) if n <= self.sizes.most))
         batches = self._choices("micro_batch", divisors(training.global_batch))
         for split in self._each(self._blank, "split", tp=tps, cp=cps, micro_batch=batches):
@@ -107,26 +107,25 @@ class Space:
         return False
 
     def attentions(self, layout: Layout) -> Iterator[Layout]:
-        split = layout.tp > 1
+        split, cp_comms = layout.tp > 1, self._values["cp_comm"]
         return self._each(
             layout,
             "attention",
             sequence_parallel=self._choices("sequence_parallel", _on_or_off(split)),
-            cp_comm=self._choices("cp_comm", ["p2p", "a2a"] if layout.cp > 1 else ["p2p"]),
+            cp_comm=self._choices("cp_comm", cp_comms if layout.cp > 1 else cp_comms[:1]),
             tp_overlap=self._choices("tp_overlap", _on_or_off(split)),
         )
 
     @functools.cached_property
     def expert_choices(self) -> list[Layout]:
         """Blank layouts but for `EXPERT_KEYS`. A dense model has one."""
-        moe, racks = self.job.model.moe, self.profile.nvlink.domain_nodes > 1
-        widths = divisors(moe.expert_ffn_hidden if moe else 1)
+        offered, racks = self._stack.choices, self.profile.nvlink.domain_nodes > 1
         choices = self._every(
             self._blank,
-            ep=self._choices("ep", divisors(moe.experts if moe else 1)),
-            etp=self._choices("etp", filter(self._within_nvlink, widths)),
-            dispatcher=self._choices("dispatcher", ["alltoall"]),
-            ep_overlap=self._choices("ep_overlap", _on_or_off(moe is not None)),
+            ep=self._choices("ep", offered("ep")),
+            etp=self._choices("etp", filter(self._within_nvlink, offered("etp"))),
+            dispatcher=self._choices("dispatcher", self._values["dispatcher"]),
+            ep_overlap=self._choices("ep_overlap", offered("ep_overlap")),
         )
         anywhere = not racks or self.pins.ep or self.pins.etp
         return [
@@ -136,18 +135,14 @@ class Space:
             and (anywhere or self._within_nvlink(each.etp * each.ep))
         ]
 
-    def with_experts(self, layout: Layout, choice: Layout) -> Layout:
-        return layout.model_copy(update={key: getattr(choice, key) for key in EXPERT_KEYS})
-
     def shardings(self, layout: Layout) -> Iterator[Layout]:
         """With no replicas there is nothing to shard. Where a stage's TP and CP ranks
         fill whole nodes, the second rank order is the first on permuted nodes."""
-        shardings = ["optimizer"]
-        if self._has_replicas(layout):
-            shardings += ["none", "fsdp"] if layout.pp == 1 else ["none"]
-        orders = [DP_THEN_PP]
-        if layout.pp > 1 and layout.dp > 1 and layout.tp * layout.cp % self.profile.gpus_per_node:
-            orders.append(PP_THEN_DP)
+        shardings, orders = self._values["sharding"], self._values["rank_order"]
+        if not self._has_replicas(layout):
+            shardings = shardings[:1]
+        if 1 in (layout.pp, layout.dp) or layout.tp * layout.cp % self.profile.gpus_per_node == 0:
+            orders = orders[:1]
         return self._each(
             layout,
             "sharding",
@@ -207,8 +202,27 @@ class Space:
         whole = layout.model_copy(update=keys)
         return whole if self.legality.allows(whole, "stages") else None
 
+    def _recompute_choices(self) -> list[Recomputing]:
+        """A pin of modules, or of a count of layers, implies its kind."""
+        pins = self.pins
+        implied: list[Recompute] = ["selective"] if pins.recompute_modules else []
+        if pins.recompute_layers:
+            implied.append("full")
+        kinds = dict.fromkeys(pins.recompute or implied or ("none", "selective", "full"))
+        if pins.recompute_modules is not None:
+            return [Recomputing(kind, pins.recompute_modules) for kind in kinds]
+        sets = self._stack.module_sets(self.job.training)
+        if "none" not in kinds and DEFAULT_MODULES not in sets:
+            # They may free nothing, but are the least that a pin of `selective` can mean.
+            sets.insert(0, DEFAULT_MODULES)
+        return [
+            Recomputing(kind, modules)
+            for kind in kinds
+            for modules in (sets if kind == "selective" else [()])
+        ]
+
     def _has_replicas(self, layout: Layout) -> bool:
-        return layout.dp * layout.cp > 1 or (self.job.model.moe is not None and layout.edp > 1)
+        return layout.dp * layout.cp > 1 or (self._stack.has_experts and layout.edp > 1)
 
     def _choices(self, key: str, open_choices: Iterable[Any]) -> list[Any]:
         return list(dict.fromkeys(getattr(self.pins, key) or open_choices))

@@ -1,8 +1,8 @@
 """The splits of layers over chunks that are searched.
 
-A step's time is set by its pace, which is the most layers in any chunk, and by the two end chunks.
-So splits are listed by those, and the layers that are then spare come off where memory is shortest.
-Where there are few splits, all are listed.
+A step's time is set by the most layers in any chunk, and by the two end chunks. So splits are
+listed by those, and the layers that are then spare come off where memory is shortest. Where there
+are few splits, all are listed.
 """
 
 import functools
@@ -11,39 +11,31 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from placer.search.capacity import Capacity
+from placer.cost.blocks.stack import Stack
+from placer.cost.memory import Capacity
 from placer.spec.layout import even_stages
-from placer.spec.model import Model
 
 MOST_LISTED = 128
 """Up to this many splits, all are searched."""
 
 
-def lead(model: Model) -> int:
-    """The dense layers before the first experts. The first chunk may hold them beyond the pace."""
-    return model.moe.dense_layers if model.moe else 0
+def max_chunk_layers(stack: Stack, split: Sequence[int]) -> int:
+    """The first chunk may hold the leading layers, which are lighter, beyond this."""
+    return max((split[0] - stack.leading_layers, *split[1:]))
 
 
-def pace_of(model: Model, split: Sequence[int]) -> int:
-    return max((split[0] - lead(model), *split[1:]))
-
-
-def least_pace(model: Model, chunks: int) -> int:
-    return math.ceil((model.layers - lead(model)) / chunks)
-
-
-def splits(capacity: Capacity, vpp: int, pace: int, recomputed: int) -> list[tuple[int, ...]]:
-    """Those with this pace, when a chunk's first `recomputed` layers are."""
-    model, chunks = capacity.timing.cost.job.model, capacity.timing.pp * vpp
-    found = _every_split(model.layers, chunks) or dict.fromkeys(
-        (tuple(even_stages(model.layers, chunks)), *_balanced(capacity, vpp, pace, recomputed))
+def splits(capacity: Capacity, vpp: int, size: int, recomputed: int) -> list[tuple[int, ...]]:
+    """The splits whose fullest chunk has `size` layers, when a chunk's first `recomputed` are."""
+    stack, chunks = capacity.paths.stack, capacity.paths.pp * vpp
+    found = _every_split(len(stack.kinds), chunks) or dict.fromkeys(
+        (tuple(even_stages(len(stack.kinds), chunks)), *_balanced(capacity, vpp, size, recomputed))
     )
-    return [split for split in found if pace_of(model, split) == pace]
+    return [split for split in found if max_chunk_layers(stack, split) == size]
 
 
 @functools.lru_cache(maxsize=256)
 def _every_split(layers: int, chunks: int) -> list[tuple[int, ...]]:
-    """Failing that, each in which only the ends may be empty; and none if those are too many."""
+    """Every split; if too many, each in which only the ends may be empty; failing that, none."""
     cuts: Iterator[tuple[int, ...]] = iter(())
     if math.comb(layers + chunks - 1, chunks - 1) <= MOST_LISTED:
         cuts = itertools.combinations_with_replacement(range(layers + 1), chunks - 1)
@@ -53,17 +45,16 @@ def _every_split(layers: int, chunks: int) -> list[tuple[int, ...]]:
 
 
 def _balanced(
-    capacity: Capacity, vpp: int, pace: int, recomputed: int
+    capacity: Capacity, vpp: int, size: int, recomputed: int
 ) -> Iterator[tuple[int, ...]]:
     """Full chunks but for the ends, trimmed to the model's depth."""
-    timing = capacity.timing
-    model, middle = timing.cost.job.model, [pace] * (timing.pp * vpp - 2)
-    head_layers = math.ceil(timing.head.total_s / timing.layer_s)
-    # The first chunk keeps pace, or holds one layer fewer for the embedding's sake, or takes in
-    # leading dense layers. Interleaving exposes its gradients, so there it may also be drained.
-    firsts = range(pace - 1, pace + lead(model) + 1)
-    for last in range(max(0, pace - head_layers), pace + 1):
-        drained = max(0, model.layers - sum(middle) - last)
+    paths = capacity.paths
+    stack, middle = paths.stack, [size] * (paths.pp * vpp - 2)
+    # The first chunk is full, or holds one layer fewer for the embedding's sake, or takes in
+    # the leading layers. Interleaving exposes its gradients, so there it may also be drained.
+    firsts = range(size - 1, size + stack.leading_layers + 1)
+    for last in range(max(0, size - paths.head_layers), size + 1):
+        drained = max(0, len(stack.kinds) - sum(middle) - last)
         for first in (*firsts, drained) if vpp > 1 and drained < firsts[0] else firsts:
             if trimmed := _trimmed(capacity, [first, *middle, last], recomputed):
                 yield trimmed
@@ -71,20 +62,20 @@ def _balanced(
 
 def _trimmed(capacity: Capacity, stages: list[int], recomputed: int) -> tuple[int, ...] | None:
     """Take each spare layer from the rank with the least room. Only the ends may be left empty."""
-    timing = capacity.timing
-    pp, vpp, spare = timing.pp, len(stages) // timing.pp, sum(stages) - len(timing.cost.kinds)
+    paths = capacity.paths
+    pp, vpp, spare = paths.pp, len(stages) // paths.pp, sum(stages) - len(paths.stack.kinds)
     if spare <= 0:
         return None if spare else tuple(stages)
+    schedule = paths.schedule(vpp)
     waiting = [
-        [count for count, chunks in capacity.waiting(vpp, rank) for _ in range(chunks)]
+        [count for count, chunks in schedule.in_flight_by_chunk(rank) for _ in range(chunks)]
         for rank in range(pp)
     ]
 
     def held_bytes(chunk: int) -> float:
-        layers, again = stages[chunk], min(stages[chunk], recomputed)
-        saved_bytes = again * capacity.kept_bytes + (layers - again) * capacity.saved_bytes
-        main = layers - (0 if chunk else min(layers, lead(timing.cost.job.model)))
-        return main * capacity.state_bytes + waiting[chunk % pp][chunk // pp] * saved_bytes
+        layers = stages[chunk]
+        main = layers - (0 if chunk else min(layers, paths.stack.leading_layers))
+        return capacity.chunk_bytes(layers, main, recomputed, waiting[chunk % pp][chunk // pp])
 
     fullest = [
         (room_bytes - sum(map(held_bytes, range(rank, len(stages), pp))), rank)

@@ -1,66 +1,71 @@
-"""The top of the tree of layouts, down to the sharding. Each branch bounds everything below it."""
+"""The tree of layouts. A branch makes one more decision, and bounds every layout below it."""
 
 import bisect
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
-from placer.cost.blocks import Chunks
-from placer.cost.memory import Footprint
+from placer.cost.chunks import Chunks
+from placer.cost.layer_bounds import Floats, Grids, LayerBounds, MicrobatchBound, with_experts
+from placer.cost.memory import Capacity, Footprint
 from placer.cost.model import CostModel
-from placer.search.capacity import Capacity
+from placer.cost.pipeline import SLACK, PathBound, PathBounds, Windows
+from placer.cost.step_bounds import StepBound, StepBounds, on_ideal_routes
 from placer.search.layout import stages
-from placer.search.layout.frontier import SLACK, Branch, in_order
-from placer.search.layout.recompute import Modules, Recomputing, halves, shared_by, union_of
-from placer.search.layout.space import Grids, Space
-from placer.search.overheads import Floor, Overheads, Windows
-from placer.search.sketch import Floats, Pass, Sketches
-from placer.search.timing import Path, Timing
+from placer.search.layout.frontier import Branch, in_order
+from placer.search.layout.space import Modules, Recomputing, Space
 from placer.spec.layout import Layout
 from placer.spec.plan import Objective
 
+SHORT_MODEL_LAYERS = 8
+LEAST_PATH_SHARE = 0.5
+
 
 class LayoutTree:
-    """Branches are grown only on demand, so most of the space is never listed."""
+    """The top of the tree, down to the sharding. Branches are grown only on demand, so most of the
+    space is never listed."""
 
     def __init__(self, cost: CostModel, space: Space, objective: Objective) -> None:
-        self.cost, self.space = cost, space
-        self._search = Search(cost, space, objective == "step-time")
-        self._sketches = Sketches(cost, space)
+        self.cost, self.space, self._by_time = cost, space, objective == "step-time"
+        self.priced = 0
+        self.recompute_s = cache(cost.recompute_s)
+        free = space.pins.stage_layers or cost.job.model.layers <= SHORT_MODEL_LAYERS
+        self.least_path_share = 0.0 if self._by_time or free else LEAST_PATH_SHARE
+        """One slow stage would hide the others' traffic in the bubble that it makes. So the
+        exposed-comm objective keeps stages near even, and keeps this much of an even share of the
+        main layers on the critical path. Zero where there is no such limit."""
+        self._layers = LayerBounds(cost, space.expert_choices)
 
-    @property
-    def priced(self) -> int:
-        return self._search.priced
+    def bound_s(self, bound: StepBound) -> float:
+        return SLACK * (bound.step_s if self._by_time else bound.exposed_s)
 
     def roots(self) -> list[Branch]:
-        branches, sketches = [], self._sketches
+        branches = []
         for layout in self.space.splits():
             grids = self.space.grids(layout)
             if len(grids.pp):
-                bounds_s = self._bounds_s(layout, grids, sketches.by_flops(layout), 0.0)
+                bounds_s = self._bounds_s(layout, grids, self._layers.by_flops(layout))
                 grow = partial(self._attentions, layout, grids)
                 branches.append(Branch(float(bounds_s.min()), layout, grow, has_degrees=False))
         return in_order(branches)
 
     def _attentions(self, split: Layout, grids: Grids) -> list[Branch]:
-        sketches, branches = self._sketches, []
-        divides = sketches.divides(split, grids)
+        layers, branches = self._layers, []
+        divides = layers.divides(split, grids)
         if not divides.any():
             # Asked only so that the refusal is on record.
-            experts = self.space.with_experts(split, self.space.expert_choices[0])
+            experts = with_experts(split, self.space.expert_choices[0])
             self.space.allows_grid(grids.applied(int(grids.dp.argmax()), experts))
-        state_bytes = sketches.state_bytes(split, grids)
-        if not (divides & sketches.has_room(split, grids, state_bytes)).any():
+        state_bytes = layers.state_bytes(split, grids)
+        if not (divides & layers.has_room(split, grids, state_bytes)).any():
             return []
         for layout in self.space.attentions(split):
-            each, layer = sketches.by_parts(layout)
-            possible = divides & sketches.has_room(layout, grids, state_bytes, layer.saved_bytes)
-            bounds_s = self._bounds_s(layout, grids, each, layer.exposed_s)
-            bounds_s = np.where(possible, bounds_s, np.inf)
-            grow = partial(self._experts, layout, grids, bounds_s, layer.exposed_s)
+            each = layers.by_sublayers(layout)
+            possible = divides & layers.has_room(layout, grids, state_bytes, each.saved_bytes)
+            bounds_s = np.where(possible, self._bounds_s(layout, grids, each), np.inf)
+            grow = partial(self._experts, layout, grids, bounds_s, np.ravel(each.exposed_s))
             branches.append(Branch(float(bounds_s.min()), layout, grow, has_degrees=False))
         return in_order(branches)
 
@@ -68,54 +73,34 @@ class LayoutTree:
         self, attention: Layout, grids: Grids, bounds_s: Floats, exposed_s: Floats
     ) -> Iterator[Branch]:
         for row, bound_s in _ascending(bounds_s.min(axis=1)):
-            layout = self.space.with_experts(attention, self.space.expert_choices[row])
+            layout = with_experts(attention, self.space.expert_choices[row])
             if self.space.legality.allows(layout, "experts"):
                 possible = bounds_s[row] < np.inf
                 kept = Grids(grids.pp[possible], grids.dp[possible])
-                grow = partial(self._grids, layout, kept, float(exposed_s[row, 0]))
+                grow = partial(self._grids, layout, kept, float(exposed_s[row]))
                 yield Branch(bound_s, layout, grow, has_degrees=False)
 
     def _grids(self, layer: Layout, grids: Grids, exposed_s: float) -> Iterator[Branch]:
-        blocks = self.cost.blocks(layer)
-        layers = {blocks.layer(kind): n for kind, n in self.cost.kind_counts.items()}
-        total_s = sum(n * block.total_s for block, n in layers.items())
-        total_s += sum(block.total_s for block in blocks.ends(apart=True))
-        main = [block for block in layers if block.share.expert] or layers
-        each = Pass(total_s, min(block.total_s for block in main))
-        inside_s = self._inside_s(layer, grids, exposed_s)
-        for pick, bound_s in _ascending(self._bounds_s(layer, grids, each, exposed_s)):
+        each = self._layers.by_blocks(layer, exposed_s)
+        inside_s = self._layers.exposed_s(layer, grids, each, self.least_path_share)
+        for pick, bound_s in _ascending(self._bounds_s(layer, grids, each)):
             layout = grids.applied(pick, layer)
             yield Branch(bound_s, layout, partial(self._shardings, layout, float(inside_s[pick])))
 
     def _shardings(self, grid: Layout, inside_s: float) -> list[Branch]:
         if not self.space.allows_grid(grid):
             return []
-        timing = Timing(self.cost, grid)
+        cost, paths = self.cost, self.cost.path_bounds(grid)
         return in_order(
-            Pipelines(self._search, Overheads(self.cost, layout, timing, inside_s)).root(timing)
+            _Pipelines(self, StepBounds(cost, layout, paths, inside_s)).root(paths)
             for layout in self.space.shardings(grid)
-            if self._holds_state(layout, timing)
+            if cost.footprint(layout).holds_state(cost.limit_bytes)
         )
 
-    def _holds_state(self, layout: Layout, timing: Timing) -> bool:
-        """Whether the mean GPU has room for the layers' state."""
-        layers = timing.blocks.run(0, len(self.cost.kinds), 0)
-        state_bytes = sum(self.cost.footprint(layout).state(layers.dense, layers.expert))
-        return state_bytes <= self.cost.limit_bytes * layout.pp
-
-    def _bounds_s(
-        self, layout: Layout, grids: Grids, each: Pass, exposed_s: float | Floats
-    ) -> Floats:
-        if self._search.by_time:
-            return SLACK * self._sketches.step_s(layout, grids, each)
-        return SLACK * self._inside_s(layout, grids, exposed_s)
-
-    def _inside_s(self, layout: Layout, grids: Grids, exposed_s: float | Floats) -> Floats:
-        """The least exposed time inside layers, if each main layer has `exposed_s`."""
-        layers = self.cost.main_layers * np.where(
-            grids.pp == 1, 1.0, self._search.least_path_share / grids.pp
-        )
-        return np.asarray(self._sketches.microbatches(layout, grids) * layers * exposed_s)
+    def _bounds_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
+        if self._by_time:
+            return self._layers.step_s(layout, grids, each)
+        return self._layers.exposed_s(layout, grids, each, self.least_path_share)
 
 
 def _ascending(bounds_s: Floats) -> Iterator[tuple[int, float]]:
@@ -124,180 +109,127 @@ def _ascending(bounds_s: Floats) -> Iterator[tuple[int, float]]:
             yield index, float(bounds_s[index])
 
 
-SHORT_MODEL_LAYERS = 8
-LEAST_PATH_SHARE = 0.5
-
-
-@dataclass
-class Search:
-    """What the branches of one tree share."""
-
-    cost: CostModel
-    space: Space
-    by_time: bool
-    priced: int = 0
-
-    @cached_property
-    def least_path_share(self) -> float:
-        """One slow stage would hide the others' traffic in the bubble that it makes. So the
-        exposed-comm objective keeps stages near even, and keeps this much of an even share of the
-        main layers on the critical path. Zero where there is no such limit."""
-        free = self.space.pins.stage_layers or len(self.cost.kinds) <= SHORT_MODEL_LAYERS
-        return 0.0 if self.by_time or free else LEAST_PATH_SHARE
-
-    def bound_s(self, floor: Floor) -> float:
-        return SLACK * (floor.step_s if self.by_time else floor.exposed_s)
-
-
-class Pipelines:
+class _Pipelines:
     """The branches below one layout that is decided up to its sharding."""
 
-    def __init__(self, search: Search, overheads: Overheads) -> None:
-        self.search, self.overheads = search, overheads
-        self.cost, self.space, self.model = search.cost, search.space, search.cost.job.model
+    def __init__(self, tree: LayoutTree, steps: StepBounds) -> None:
+        self.tree, self.steps, self.cost, self.space = tree, steps, tree.cost, tree.space
+        self.stack = tree.cost.stack
 
-    def root(self, plain: Timing) -> Branch:
-        paths = plain.open_paths(0.0)
+    def root(self, plain: PathBounds) -> Branch:
+        paths = plain.of_any_schedule(0.0)
         bound_s = min(self._bound_s(path.with_any_recompute(), vpp) for path, vpp in paths)
-        return Branch(bound_s, self.overheads.layout, self._recomputes)
+        return Branch(bound_s, self.steps.layout, self._recomputes)
 
     def _recomputes(self) -> list[Branch]:
-        choices = self.space.recomputes(self.overheads.layout)
+        choices = self.space.recomputes(self.steps.layout)
         branches = [self._recomputed(each) for each in choices if each.kind != "selective"]
         sets = [each.modules for each in choices if each.kind == "selective"]
         return in_order([*branches, self._selective(sets)] if sets else branches)
 
     def _selective(self, sets: list[Modules]) -> Branch:
-        """Each set needs blocks of its own, so they are told apart one module at a time."""
+        """Each set needs blocks of its own, so they are told apart one module at a time. What they
+        share takes no more time than any of them, and their union saves no more bytes."""
         if len(sets) == 1:
             return self._recomputed(Recomputing("selective", sets[0]))
-        cost, sharded = self.cost, self.overheads.layout
-        quickest, leanest = shared_by(sets).applied(sharded), union_of(sets).applied(sharded)
-        capacity = Capacity(Timing(cost, quickest), cost.footprint(quickest), cost.blocks(leanest))
-        bound_s = self._open_s(capacity, Path.with_any_recompute)
-        return Branch(bound_s, sharded, partial(self._module_sets, sets))
-
-    def _module_sets(self, sets: list[Modules]) -> list[Branch]:
-        return in_order(map(self._selective, halves(sets)))
+        shared = tuple(module for module in sets[0] if all(module in each for each in sets))
+        union = tuple(sorted({module for each in sets for module in each}))
+        quickest, leanest = (
+            Recomputing("selective", each).applied(self.steps.layout) for each in (shared, union)
+        )
+        bound_s = self._open_s(self.cost.capacity(quickest, leanest), PathBound.with_any_recompute)
+        dearest = max((each for each in union if each not in shared), key=self.tree.recompute_s)
+        halves = [s for s in sets if dearest not in s], [s for s in sets if dearest in s]
+        return Branch(bound_s, self.steps.layout, lambda: in_order(map(self._selective, halves)))
 
     def _recomputed(self, choice: Recomputing) -> Branch:
-        layout = choice.applied(self.overheads.layout)
-        timing = Timing(self.cost, layout)
-        capacity = Capacity(timing, self.cost.footprint(layout), timing.blocks)
+        layout = choice.applied(self.steps.layout)
+        capacity = self.cost.capacity(layout, layout)
         bound_s = self._open_s(capacity, lambda path: path)
         return Branch(bound_s, layout, partial(self._schedules, capacity, layout))
 
-    def _open_s(self, capacity: Capacity, loosened: Callable[[Path], Path]) -> float:
+    def _open_s(self, capacity: Capacity, loosened: Callable[[PathBound], PathBound]) -> float:
         if capacity.rank_s == math.inf:
             return math.inf
-        paths = capacity.timing.open_paths(capacity.rank_s)
+        paths = capacity.paths.of_any_schedule(capacity.rank_s)
         return min(self._bound_s(loosened(path), vpp) for path, vpp in paths)
 
     def _schedules(self, capacity: Capacity, layout: Layout) -> Iterator[Branch]:
-        timing, rank_s = capacity.timing, capacity.rank_s
-        paths = {
-            vpp: timing.flat(rank_s) if vpp == 1 else timing.interleaved(rank_s, vpp)
-            for vpp in self.space.vpps(layout)
-        }
-        for bound_s, vpp in sorted((self._bound_s(path, vpp), vpp) for vpp, path in paths.items()):
+        path = partial(capacity.paths.of_schedule, capacity.rank_s)
+        for bound_s, vpp in sorted((self._bound_s(path(n), n), n) for n in self.space.vpps(layout)):
             for schedule in self.space.schedules(layout, vpp):
-                yield Branch(bound_s, schedule, partial(self._paces, capacity, schedule))
+                yield Branch(bound_s, schedule, partial(self._chunk_sizes, capacity, schedule))
 
-    def _paces(self, capacity: Capacity, layout: Layout) -> Iterator[Branch]:
+    def _chunk_sizes(self, capacity: Capacity, layout: Layout) -> Iterator[Branch]:
         """One branch for each number of layers in the fullest chunk."""
-        chunks, others = layout.pp * layout.vpp, self.model.layers - self.cost.main_layers
-        least = stages.least_pace(self.model, chunks)
-        most = min(self.model.layers, capacity.most_layers + others)
+        chunks, stack = layout.pp * layout.vpp, self.stack
+        least = math.ceil((len(stack.kinds) - stack.leading_layers) / chunks)
+        most = len(stack.kinds) - max(0, stack.main_layers - capacity.most_layers)
         if pinned := self.space.pins.stage_layers:
-            least = most = stages.pace_of(self.model, pinned)
+            least = most = stages.max_chunk_layers(stack, pinned)
         elif chunks == 1:
             most = least
-        elif self.search.least_path_share:
+        elif self.tree.least_path_share:
             most = min(most, least + 1)
         fewest = self._counts(layout, least)[0]
-        for pace in range(least, most + 1):
-            bound_s = self._pace_bound_s(capacity, layout.vpp, pace, fewest)
-            yield Branch(bound_s, layout, partial(self._recompute_counts, capacity, layout, pace))
+        for size in range(least, most + 1):
+            bound_s = self._size_bound_s(capacity, layout.vpp, size, fewest)
+            yield Branch(bound_s, layout, partial(self._recompute_counts, capacity, layout, size))
 
-    def _counts(self, layout: Layout, pace: int) -> list[int]:
+    def _counts(self, layout: Layout, size: int) -> list[int]:
         """How many of a chunk's layers may be recomputed, ascending."""
-        return self.space.recompute_counts(layout, pace + stages.lead(self.model))
+        return self.space.recompute_counts(layout, size + self.stack.leading_layers)
 
-    def _recompute_counts(self, capacity: Capacity, layout: Layout, pace: int) -> Iterator[Branch]:
-        counts, vpp = self._counts(layout, pace), layout.vpp
-        if not capacity.holds(vpp, pace, counts[-1]):
+    def _recompute_counts(self, capacity: Capacity, layout: Layout, size: int) -> Iterator[Branch]:
+        counts, holds = self._counts(layout, size), partial(capacity.holds, layout.vpp, size)
+        if not holds(counts[-1]):
             return
-        first = bisect.bisect_left(
-            counts, True, hi=len(counts) - 1, key=partial(capacity.holds, vpp, pace)
-        )
-        for count in counts[first:]:
-            bound_s = self._pace_bound_s(capacity, vpp, pace, count)
-            yield Branch(bound_s, layout, partial(self._refined, capacity, layout, pace, count))
+        for count in counts[bisect.bisect_left(counts, True, hi=len(counts) - 1, key=holds) :]:
+            bound_s = self._size_bound_s(capacity, layout.vpp, size, count)
+            yield Branch(bound_s, layout, partial(self._dp_overlaps, capacity, layout, size, count))
 
-    def _pace_bound_s(self, capacity: Capacity, vpp: int, pace: int, count: int) -> float:
-        """It never falls as the pace or the count rises, so siblings can be listed lazily."""
-        timing, pace_s = capacity.timing, capacity.timing.least_run_s(pace, count)
-        if vpp > 1:
-            return self._bound_s(timing.interleaved(capacity.rank_s, vpp, pace_s), vpp)
-        recompute_s = min(pace, count) * timing.again_s
-        return self._bound_s(timing.flat(max(capacity.rank_s, pace_s), recompute_s), vpp)
+    def _size_bound_s(self, capacity: Capacity, vpp: int, size: int, count: int) -> float:
+        return self._bound_s(capacity.paths.of_chunk_size(capacity.rank_s, vpp, size, count), vpp)
 
-    def _refined(self, capacity: Capacity, layout: Layout, pace: int, count: int) -> list[Branch]:
-        """The pace also says what the two ends must hold, and how wide the windows can be."""
-        timing, vpp, layers = capacity.timing, layout.vpp, self.model.layers
-        chunks, lead = layout.pp * vpp, stages.lead(self.model)
-        first = max(0, layers - (chunks - 1) * pace)
-        last = max(0, first - lead)
-        pace_s = max(
-            timing.least_run_s(pace, count),
-            math.ceil(self.cost.main_layers / chunks) * timing.layer_s,
-        )
-        first_s = timing.embedding.total_s + timing.least_run_s(first, count)
-        last_s = timing.head.total_s + timing.least_run_s(last, count)
-        if vpp > 1:
-            rank_s = (vpp - 2) * pace_s + max(pace_s, first_s) + max(pace_s, last_s)
-            path = timing.interleaved(max(capacity.rank_s, rank_s), vpp, pace_s)
-        else:
-            recompute_s = layers * min(1.0, count / (pace + lead)) * timing.again_s
-            rank_s = max(pace_s, first_s, last_s, (timing.total_s + recompute_s) / chunks)
-            path = timing.flat(max(capacity.rank_s, rank_s), recompute_s)
-        most = Windows(*timing.most_run_s(pace + lead, count))
+    def _dp_overlaps(
+        self, capacity: Capacity, layout: Layout, size: int, count: int
+    ) -> list[Branch]:
+        vpp, rank_s = layout.vpp, capacity.rank_s
+        path, first, windows = capacity.paths.of_chunk_size_and_ends(rank_s, vpp, size, count)
         return in_order(
             Branch(
-                self.search.bound_s(self.overheads.floor(path, vpp, first, most, each.dp_overlap)),
+                self.tree.bound_s(self.steps.of_path(path, vpp, first, windows, each.dp_overlap)),
                 each,
-                partial(self._splits, capacity, each, pace, count),
+                partial(self._splits, capacity, each, size, count),
             )
             for each in self.space.dp_overlaps(layout)
         )
 
-    def _splits(self, capacity: Capacity, paced: Layout, pace: int, count: int) -> list[Branch]:
+    def _splits(self, capacity: Capacity, sized: Layout, size: int, count: int) -> list[Branch]:
         """The stages give the critical path, which is much cheaper to find than a price."""
         pinned, branches = self.space.pins.stage_layers, []
-        footprint = self.cost.footprint(paced)
-        for split in [pinned] if pinned else stages.splits(capacity, paced.vpp, pace, count):
-            layout = self.space.staged(paced, split, count, pace + stages.lead(self.model))
+        footprint = self.cost.footprint(sized)
+        for split in [pinned] if pinned else stages.splits(capacity, sized.vpp, size, count):
+            layout = self.space.staged(sized, split, count, size + self.stack.leading_layers)
             if layout is None:
                 continue
-            chunks = capacity.timing.blocks.chunks(layout)
-            path, main_share = capacity.timing.exact(layout, chunks)
-            if main_share >= self.search.least_path_share:
-                most = Windows(chunks.pace.forward_s, chunks.pace.backward_s)
-                floor = self.overheads.floor(path, layout.vpp, split[0], most, layout.dp_overlap)
+            chunks = capacity.paths.blocks.chunks(layout)
+            path, main_share = capacity.paths.of_split(layout.vpp, chunks)
+            if main_share >= self.tree.least_path_share:
+                slowest = chunks.slowest_layers
+                windows = Windows(slowest.forward_s, slowest.backward_s)
+                bound = self.steps.of_path(path, layout.vpp, split[0], windows, layout.dp_overlap)
                 grow = partial(self._whole, layout, footprint, chunks)
-                branches.append(Branch(self.search.bound_s(floor), layout, grow))
+                branches.append(Branch(self.tree.bound_s(bound), layout, grow))
         return in_order(branches)
 
     def _whole(self, layout: Layout, footprint: Footprint, chunks: Chunks) -> list[Branch]:
-        cost = self.cost
-        if not footprint.fits(chunks.each, cost.limit_bytes):
+        if not footprint.fits(chunks.each, self.cost.limit_bytes):
             return []
-        self.search.priced += 1
-        workload = cost.workload(layout)
-        routes = {group: cost.ideal_route(layout, group) for group in workload.transfers}
-        exposed_s = cost.all_exposed_s(workload, routes)
-        floor = Floor(workload.compute_s + workload.bubble_s + exposed_s, exposed_s)
-        return [Branch(self.search.bound_s(floor), layout, None, workload=workload)]
+        self.tree.priced += 1
+        workload = self.cost.workload(layout)
+        bound_s = self.tree.bound_s(on_ideal_routes(self.cost, workload))
+        return [Branch(bound_s, layout, None, workload=workload)]
 
-    def _bound_s(self, path: Path, vpp: int | None) -> float:
-        return self.search.bound_s(self.overheads.floor(path, vpp))
+    def _bound_s(self, path: PathBound, vpp: int | None) -> float:
+        return self.tree.bound_s(self.steps.of_path(path, vpp))

@@ -5,7 +5,6 @@ from typing import Any
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
-from placer.trainers.megatron.flags.derived import quantized_gather
 from placer.trainers.megatron.flags.details import lacking_details
 from placer.trainers.megatron.flags.env import EnvVar, megatron_env
 from placer.trainers.megatron.flags.extras import check_extras, own_bucket_parameters
@@ -18,7 +17,6 @@ __all__ = [
     "megatron_caveats",
     "megatron_config",
     "megatron_env",
-    "quantized_gather",
 ]
 
 _NEAREST_ACTIVATION = {

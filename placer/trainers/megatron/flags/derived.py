@@ -2,22 +2,8 @@
 
 from itertools import groupby
 
-from placer.spec.job import MegatronRelease
-from placer.spec.layout import Layout
-from placer.spec.parameters import padded_vocab
-from placer.spec.training import Training
+from placer.trainers.megatron.conventions import padded_vocab, quantized_gather
 from placer.trainers.megatron.flags.flag import Run
-
-
-def quantized_gather(training: Training, layout: Layout, release: MegatronRelease) -> bool:
-    """Whether the layers' weights are kept and gathered in fp8 or fp4, with no 16-bit copy."""
-    if not training.quantized or layout.sharding == "none":
-        return False
-    if training.precision == "fp8":
-        return True
-    if training.precision == "mxfp8":
-        return release != "0.15" or layout.sharding != "fsdp"
-    return release != "0.15" and layout.sharding != "fsdp"
 
 
 def gathers(run: Run, *precisions: str) -> bool:

@@ -7,7 +7,7 @@ recipe's field, cannot turn on what the estimate leaves out.
 from collections.abc import Callable
 
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP
-from placer.spec.parameters import VOCAB_MULTIPLE
+from placer.trainers.megatron.conventions import VOCAB_MULTIPLE
 from placer.trainers.megatron.flags import derived
 from placer.trainers.megatron.flags.details import DETAILS, yarn_positions
 from placer.trainers.megatron.flags.flag import Flag, Run, Value

@@ -2,7 +2,7 @@ import pytest
 
 from placer.errors import InputError, NoPlanError
 from placer.importers.files.job import load_job, load_pins
-from placer.spec.defaults import complete_layout
+from placer.planner.defaults import complete_layout
 from placer.spec.layout import Layout
 from tests.helpers.random_layouts import cluster_of, legal_pool
 

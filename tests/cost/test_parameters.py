@@ -1,8 +1,9 @@
 import pytest
 
+from placer.cost.blocks.stack import count_parameters
 from placer.importers.files.presets import load_preset
 from placer.spec.model import Model
-from placer.spec.parameters import count_parameters, padded_vocab
+from placer.trainers.megatron.conventions import padded_vocab
 
 GPT2 = Model(
     layers=12, hidden=768, ffn_hidden=3072, heads=12, vocab=50257, gated_mlp=False,

@@ -1,29 +1,29 @@
-"""Lower bounds on what a step adds to its pipeline's critical path."""
+"""Lower bounds on a step: its critical path, and the update and the traffic that add to it."""
 
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from placer.cost import gradients, schedule
-from placer.cost.model import CostModel
+from placer.cost import gradients
+from placer.cost.model import CostModel, Workload
+from placer.cost.pipeline import PathBound, PathBounds, Windows
+from placer.cost.state import Parameters
 from placer.cost.traffic import Transfer, burst_s, interference
 from placer.fabric.routes import Routes
-from placer.search.timing import Path, Timing
 from placer.spec.layout import Layout
 
 
-class Floor(NamedTuple):
+class StepBound(NamedTuple):
     """A lower bound under each objective."""
 
     step_s: float
     exposed_s: float
 
 
-class Windows(NamedTuple):
-    """The most compute in the slowest chunk's two passes."""
-
-    forward_s: float = math.inf
-    backward_s: float = math.inf
+def on_ideal_routes(cost: CostModel, workload: Workload) -> StepBound:
+    """A whole layout's price on routes that no placement betters."""
+    routes = {group: cost.ideal_route(workload.layout, group) for group in workload.transfers}
+    return StepBound(workload.step_s(routes), workload.exposed_s(routes))
 
 
 class _Traffic(NamedTuple):
@@ -37,45 +37,46 @@ class _Traffic(NamedTuple):
         return self.whole_s - window_s * (1 - self.hidden_s / self.whole_s)
 
 
-class Overheads:
-    """The update, data-parallel traffic and pipeline sends of a layout decided up to its sharding,
-    on the best routes that its hardware has."""
+class StepBounds:
+    """Adds to a bound on the critical path the update, the data-parallel traffic and the pipeline
+    sends of a layout decided up to its sharding, on the best routes that its hardware has."""
 
-    def __init__(self, cost: CostModel, layout: Layout, timing: Timing, inside_s: float) -> None:
+    def __init__(self, cost: CostModel, layout: Layout, paths: PathBounds, inside_s: float) -> None:
         """`inside_s` bounds the exposed time inside blocks, whatever the schedule."""
         self.cost, self.layout, self.inside_s = cost, layout, inside_s
-        self._timing, self._sizes = timing, cost.sizes(layout)
+        self._paths, self._sizes = paths, cost.sizes(layout)
         self._straggling = cost.straggling(layout.gpus) - 1
-        pp, blocks = layout.pp, timing.blocks
-        layers = blocks.run(0, len(cost.kinds), 0)
-        dense = (layers.dense + timing.embedding.share.dense + timing.head.share.dense) / pp
-        expert = (layers.expert + timing.head.share.expert) / pp
-        self._update_s = cost.update_s(layout, dense, expert)
-        if expert and pp > 1:
+        pp, blocks, stack = layout.pp, paths.blocks, cost.stack
+        head = paths.head.parameters
+        mean = (blocks.all_layers.parameters + paths.embedding.parameters + head) / pp
+        self._update_s = cost.update_s(layout, mean)
+        if mean.trained_expert and pp > 1:
             # The fullest rank may hold the two kinds in any proportion.
-            both = dense + expert
-            self._update_s = min(cost.update_s(layout, both, 0), cost.update_s(layout, 0, both))
-        fullest = math.ceil(cost.main_layers / pp)
-        share = blocks.layer(cost.main_kinds[0]).share
-        self._dense = max(dense, fullest * share.dense, timing.head.share.dense)
-        self._expert = max(expert, fullest * share.expert)
+            either = Parameters.all_trained(mean.trained), Parameters.all_trained(0, mean.trained)
+            self._update_s = min(cost.update_s(layout, held) for held in either)
+        fullest = math.ceil(stack.main_layers / pp)
+        main = [blocks.layer(kind).parameters for kind in stack.main_kinds]
+        dense, expert = min(p.trained_dense for p in main), min(p.trained_expert for p in main)
+        self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense)
+        self._expert = max(mean.trained_expert, fullest * expert)
+        self._table = paths.embedding.parameters.trained_dense
         self._routes: Routes = {}
         self._send = self._price([Transfer("pp", "send", cost.sent_bytes(layout))])
-        tied = cost.tied_transfers(self._sizes, timing.embedding.share.dense)
+        tied = cost.tied_transfers(self._sizes, self._table)
         self._tied_s = self._price(tied).whole_s
         self._data: dict[tuple[int, bool], tuple[float, _Traffic]] = {}
 
-    def floor(
+    def of_path(
         self,
-        path: Path,
+        path: PathBound,
         vpp: int | None,
         first_layers: int = 0,
         most: Windows | None = None,
         overlap: bool = True,
-    ) -> Floor:
+    ) -> StepBound:
         """A `vpp` of None stands for every interleaved schedule. The first chunk has at least
-        `first_layers`. A floor with `overlap` of data-parallel traffic holds without it too."""
-        layout, m = self.layout, self._timing.microbatches
+        `first_layers`. A bound with `overlap` of data-parallel traffic holds without it too."""
+        layout, m = self.layout, self._paths.microbatches
         tail_s, data = self._data_traffic(first_layers, vpp != 1)
         sends_s = self._tied_s + self._sends_s(vpp or 2, most or Windows())
         window_s = gradients.window_passes(layout, vpp or 2, m) * sum(most) if most else math.inf
@@ -87,23 +88,23 @@ class Overheads:
         window_s = min(window_s, path.total_s * self._window_share(vpp))
         step_s = path.total_s + path.compute_s * self._straggling + self._update_s
         step_s += self.cost.scheduling_s(layout, vpp or 2) + tail_s + sends_s
-        return Floor(step_s + data.exposed_s(window_s), exposed_s)
+        return StepBound(step_s + data.exposed_s(window_s), exposed_s)
 
     def _window_share(self, vpp: int | None) -> float:
         """Of the chunk passes on the critical path, the most that data-parallel traffic can use."""
-        pp, m = self.layout.pp, self._timing.microbatches
+        pp, m = self.layout.pp, self._paths.microbatches
         if vpp is None:
             return min(1.0, pp / m)
-        passes = m if vpp == 1 else m * vpp + pp - 1
+        passes = self._paths.schedule(vpp).paced_passes
         return gradients.window_passes(self.layout, vpp, m) / passes
 
     def _sends_s(self, vpp: int, most: Windows) -> float:
-        blocking, steady = schedule.pipeline_sends(self.layout.pp, vpp, self._timing.microbatches)
+        blocking, steady = self._paths.schedule(vpp).sends
         return blocking * self._send.whole_s + steady / 2 * sum(map(self._send.exposed_s, most))
 
     def _data_traffic(self, first_layers: int, interleaved: bool) -> tuple[float, _Traffic]:
-        """What nothing can hide, and the rest."""
-        first_layers = len(self.cost.kinds) if self.layout.pp == 1 else first_layers
+        """The data-parallel traffic that nothing can hide, and the rest."""
+        first_layers = len(self.cost.stack.kinds) if self.layout.pp == 1 else first_layers
         if (key := (first_layers, interleaved)) not in self._data:
             fsdp = self.layout.sharding == "fsdp"
             self._data[key] = self._each_microbatch() if fsdp else self._once_a_step(*key)
@@ -111,22 +112,23 @@ class Overheads:
 
     def _once_a_step(self, first_layers: int, interleaved: bool) -> tuple[float, _Traffic]:
         """Sending in pieces costs no less than sending at once."""
-        layout, sizes, table = self.layout, self._sizes, self._timing.embedding.share.dense
-        first = self._timing.blocks.run(0, first_layers, 0)
-        dense, expert = first.dense + table, first.expert
+        layout, sizes, table = self.layout, self._sizes, self._table
+        first = self._paths.blocks.run(0, first_layers, 0).parameters
+        dense, expert = first.trained_dense + table, first.trained_expert
         whole = (max(self._dense, dense), max(self._expert, expert))
-        last = gradients.last_reduced(layout, interleaved, dense, expert, table)
+        bucket = self.cost.conventions.bucket_parameters(layout)
+        last = gradients.last_reduced(interleaved, dense, expert, table, bucket)
         total, tail = (self._price(gradients.at_once(layout, sizes, *n)) for n in (whole, last))
         return tail.whole_s, _Traffic(total.whole_s - tail.whole_s, total.hidden_s - tail.hidden_s)
 
     def _each_microbatch(self) -> tuple[float, _Traffic]:
-        timing, sizes = self._timing, self._sizes
-        ends = gradients.fsdp_ends(sizes, timing.embedding, timing.head, timing.microbatches)
+        paths, sizes = self._paths, self._sizes
+        ends = gradients.fsdp_ends(sizes, paths.embedding, paths.head, paths.microbatches)
         ends_s = sum(self._price([t])[bool(t.window_s)] for t in ends)
         return ends_s, self._price(
-            transfer.times(count * timing.microbatches)
-            for kind, count in self.cost.kind_counts.items()
-            for transfer in gradients.each_microbatch(sizes, timing.blocks.layer(kind))
+            transfer.times(count * paths.microbatches)
+            for kind, count in self.cost.stack.counts.items()
+            for transfer in gradients.each_microbatch(sizes, paths.blocks.layer(kind))
         )
 
     def _price(self, transfers: Iterable[Transfer]) -> _Traffic:

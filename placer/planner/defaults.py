@@ -4,10 +4,10 @@ from typing import Any
 
 from placer.errors import InputError, NoPlanError
 from placer.spec.job import Job
-from placer.spec.layout import Layout, even_stages
+from placer.spec.layout import DEFAULT_MODULES, Layout, even_stages
 from placer.spec.pins import Pins
 from placer.spec.profile import Profile
-from placer.spec.rules import RULES
+from placer.trainers import RULES
 
 _LIST_KEYS = ("recompute_modules", "stage_layers")
 _OVERLAP_KEYS = ("tp_overlap", "dp_overlap", "pp_overlap", "ep_overlap")
@@ -74,7 +74,7 @@ def _complete_recompute(keys: dict[str, Any]) -> None:
     elif "recompute_layers" in keys:
         keys.setdefault("recompute", "full")
     if keys.get("recompute") == "selective" and not keys.get("recompute_modules"):
-        keys["recompute_modules"] = ("core_attn",)
+        keys["recompute_modules"] = DEFAULT_MODULES
 
 
 def _turned_on_if_legal(job: Job, layout: Layout, profile: Profile, overlap: str) -> Layout:

@@ -1,0 +1,75 @@
+"""The two ends of a model: the embedding, and the head with its loss and prediction layers."""
+
+from placer.cost.blocks.sublayer import norm_parameters
+from placer.cost.operations import Operations, Work, in_turn
+from placer.cost.state import Parameters
+from placer.spec.model import Model
+
+LOGIT_SAVED_BYTES = 6
+"""The 16-bit logits and the fp32 copy that the loss makes."""
+
+
+def embedding_parameters(model: Model, vocab: int, seq_len: int, tp: int) -> Parameters:
+    """The tables before the first layer, on one GPU. Only that of the tokens is split."""
+    positions = max(model.max_positions or 0, seq_len) if model.position == "learned" else 0
+    return Parameters.all_trained((vocab // tp + positions) * model.hidden)
+
+
+def head_parameters(
+    model: Model, vocab: int, tp: int, last_layer: Parameters, embedding: Parameters | None
+) -> Parameters:
+    """All that follows the last layer, on one GPU. `embedding` is given where that is on another
+    rank, so that the head needs copies of the tables that it shares."""
+    norm = norm_parameters(model, model.hidden)
+    table = vocab // tp * model.hidden if embedding or not model.tied_embeddings else 0
+    projection = Parameters.all_trained(2 * model.hidden**2 // tp + 3 * norm)
+    head = Parameters.all_trained(norm + table) + (last_layer + projection) * model.mtp_layers
+    return head + embedding if embedding and model.mtp_layers else head
+
+
+def head_flops_per_token(model: Model, last_layer_flops: float) -> float:
+    """Forward FLOPs. Each prediction layer projects two hidden states, and has its own logits."""
+    logits = 2 * model.hidden * model.vocab
+    return logits + model.mtp_layers * (last_layer_flops + 4 * model.hidden**2 + logits)
+
+
+def embedding(ops: Operations) -> Work:
+    """The lookup, and the sum over the ranks that each hold a slice of the vocabulary."""
+    model, layout = ops.model, ops.layout
+    activation_bytes = 2 * ops.tokens * model.hidden
+    table_bytes = 2 * ops.vocab / layout.tp * model.hidden
+    # The backward pass writes a dense gradient of the whole table, then accumulates it.
+    work = ops.elementwise(2 * activation_bytes, 2 * activation_bytes + 4 * table_bytes)
+    if layout.sequence_parallel:
+        forward = ops.tp_transfer("reduce_scatter", activation_bytes)
+        return in_turn(
+            work, Work(0, 0, 0, (forward,), (forward._replace(collective="all_gather"),))
+        )
+    if layout.tp > 1:
+        return in_turn(work, Work(0, 0, 0, (ops.tp_transfer("all_reduce", activation_bytes),)))
+    return work
+
+
+def logit_bytes(ops: Operations) -> float:
+    """The logits at the loss. Each extra prediction keeps its fp32 softmax during the next."""
+    logits = ops.tokens * ops.vocab / ops.layout.tp
+    return logits * (LOGIT_SAVED_BYTES + 4 * ops.model.mtp_layers)
+
+
+def head(ops: Operations, last_layer: Work) -> Work:
+    """The output layer and the loss, once more for each extra prediction layer."""
+    model, layout, kernels = ops.model, ops.layout, ops.kernels
+    logits = ops.tokens * ops.vocab / layout.tp
+    loss_s = kernels.stream_s(4 * logits * kernels.tuning.loss_passes, kernels=4)
+    loss_s *= ops.software.slowed(kernels.tuning.elementwise_aging)
+    sums = (ops.tp_transfer("all_reduce", 4 * ops.tokens).times(2),) if layout.tp > 1 else ()
+    output = in_turn(
+        ops.norm(ops.own_tokens * model.hidden),
+        ops.column_linear(model.hidden, ops.vocab, narrow=False),
+        Work(loss_s, loss_s, 0.0, sums),
+    )
+    parts = [output]
+    if model.mtp_layers:
+        projection = ops.column_linear(2 * model.hidden, model.hidden)
+        parts += [embedding(ops), projection, last_layer, output] * model.mtp_layers
+    return in_turn(*parts)

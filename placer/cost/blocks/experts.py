@@ -1,0 +1,214 @@
+"""The mixture of experts: the router, the dispatcher, the grouped GEMMs and the shared expert."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from placer.cost.blocks.mlp import Mlp, mlp_parameters
+from placer.cost.blocks.sublayer import UNSPLIT, Sublayer
+from placer.cost.collectives import EVERY_COPY, Routing
+from placer.cost.operations import Operations, Work, in_turn
+from placer.cost.state import Parameters
+from placer.cost.traffic import Transfer
+from placer.spec.job import Job
+from placer.spec.layout import Layout, RecomputeModule
+from placer.spec.model import LayerTraits, Model, Moe
+from placer.spec.profile import Profile
+from placer.spec.rules import Rules, divisors, misaligned, some_divisors
+from placer.spec.training import Training
+
+FUSED_DISPATCHERS = ("deepep", "hybridep")
+"""Libraries, installed apart, that permute as they send, and send a token once to each GPU or
+NVLink domain."""
+DROPLESS_PEAK = 1.1
+"""A judgement: with no capacity, the fullest GPU's routed tokens at their peak, over their mean."""
+EXPERT_KEYS = ("ep", "etp", "dispatcher", "ep_overlap")
+
+RULES = Rules()
+
+
+class Experts(Sublayer):
+    example_keys = {
+        "moe": {"experts": 8, "top_k": 2, "expert_ffn_hidden": 512, "shared_expert_ffn_hidden": 512}
+    }
+    rules, optional_name, bare_norm = RULES, "experts", True
+    recompute_modules = {"moe": 3, "moe_act": 1}
+    layout_keys = frozenset(EXPERT_KEYS) | Mlp.layout_keys
+
+    def __init__(self, model: Model, moe: Moe) -> None:
+        super().__init__(model)
+        self.moe = moe
+        self._shared = Mlp(model, width) if (width := moe.shared_expert_ffn_hidden) else None
+
+    @classmethod
+    def of(cls, model: Model, layer: LayerTraits) -> Self | None:
+        return cls(model, model.moe) if layer.routed and model.moe else None
+
+    def parameters(self, layout: Layout) -> Parameters:
+        model, moe = self.model, self.moe
+        router = moe.experts * (model.hidden + model.linear_bias)
+        local = moe.experts // layout.ep * mlp_parameters(model, moe.expert_ffn_hidden, layout.etp)
+        own = Parameters.all_trained(router + model.hidden * moe.shared_expert_gate, local)
+        return own + self._shared.parameters(layout) if self._shared else own
+
+    def flops_per_token(self, seq_len: int) -> float:
+        whole = self.parameters(UNSPLIT)
+        return 2 * (whole.dense + whole.expert * self.moe.top_k / self.moe.experts)
+
+    def tp_widths(self) -> dict[str, int]:
+        return {"shared_expert_ffn_hidden": self._shared.width} if self._shared else {}
+
+    def choices(self) -> dict[str, Sequence[Any]]:
+        return {
+            "ep": divisors(self.moe.experts),
+            "etp": divisors(self.moe.expert_ffn_hidden),
+            "ep_overlap": [True, False],
+        }
+
+    def recompute_choices(self, training: Training) -> list[tuple[RecomputeModule, ...]]:
+        return [("moe", "moe_act")]
+
+    def pieces(self) -> Sequence[Sublayer]:
+        routed = _Routed(self.model, self.moe.model_copy(update={"shared_expert_ffn_hidden": 0}))
+        return (self._shared, routed) if self._shared else (routed,)
+
+    def work(self, ops: Operations) -> Work:
+        layout, training, moe = ops.layout, ops.training, self.moe
+        load = training.capacity_factor or (training.router_imbalance if layout.ep > 1 else 1)
+        sent = ops.own_tokens * moe.top_k * load
+        work = in_turn(
+            _router(ops, moe),
+            _dispatch(ops, moe, sent),
+            _grouped_mlp(ops, moe, sent * layout.etp),
+            *([self._shared.unrecomputed(ops)] if self._shared else []),
+        )
+        return work.recomputed(ops.hidden_bytes) if "moe" in layout.recompute_modules else work
+
+    def host_us(self, ops: Operations) -> tuple[float, float]:
+        # Graphs need static shapes, so they never hold the experts' own kernels. Only padding
+        # spares reading the token counts.
+        kernels, padded = ops.kernels, ops.training.capacity_factor
+        tuning, static = kernels.tuning, padded or ops.layout.dispatcher == "hybridep"
+        launch_us = tuning.host_router_us * (kernels.graphed_launches if static else 1)
+        launch_us += (
+            tuning.host_expert_us * kernels.cast_launches * self.moe.experts / ops.layout.ep
+        )
+        launch_us *= ops.software.slowed(tuning.expert_aging)
+        return launch_us, 0 if padded else tuning.host_sync_share * launch_us
+
+    def buffer_bytes(self, ops: Operations) -> float:
+        # Taken to be one buffer out and one back, each with room for every rank's tokens.
+        fused = ops.layout.dispatcher in FUSED_DISPATCHERS
+        return 2 * ops.layout.ep * ops.hidden_bytes if fused else 0.0
+
+
+class _Routed(Experts):
+    """The routed experts alone. They see only a GPU's own tokens, however the rest was split."""
+
+    layout_keys = frozenset(EXPERT_KEYS)
+
+
+def _router(ops: Operations, moe: Moe) -> Work:
+    scores = ops.own_tokens * moe.experts
+    gemm_s = ops.kernels.gemm_s(ops.own_tokens, moe.experts, ops.model.hidden, narrow=False)
+    # Softmax, top-k, the routing map and the balance loss each read and write fp32 scores.
+    choice_s = ops.kernels.elementwise_s(4 * 8 * scores, kernels=10)
+    return Work(gemm_s + choice_s, 2 * gemm_s + choice_s, ops.hidden_bytes + 8 * scores)
+
+
+def _grouped_mlp(ops: Operations, moe: Moe, rows: float) -> Work:
+    local = moe.experts // ops.layout.ep
+    hidden, width = ops.model.hidden, moe.expert_ffn_hidden / ops.layout.etp
+    up = ops.linear(rows / local, hidden, width * (2 if ops.model.gated_mlp else 1), local)
+    down = ops.linear(rows / local, width, hidden, local)
+    activation = ops.activation(rows * width)
+    if "moe_act" in ops.layout.recompute_modules:
+        activation = activation._replace(backward_s=activation.backward_s + activation.forward_s)
+        down = down._replace(saved_bytes=0.0)
+    work = in_turn(up, activation, down)
+    if ops.layout.ep > 1 and not ops.training.capacity_factor:
+        return work._replace(saved_bytes=work.saved_bytes * DROPLESS_PEAK)
+    return work
+
+
+def _dispatch(ops: Operations, moe: Moe, sent: float) -> Work:
+    """Tokens go to the experts and back, in each direction of the pass."""
+    layout, kernels = ops.layout, ops.kernels
+    tuning, fused = kernels.tuning, layout.dispatcher in FUSED_DISPATCHERS
+    routed_bytes = 2 * sent * ops.model.hidden
+    passes = tuning.fused_permute_passes if fused else tuning.permute_passes
+    passes *= ops.software.slowed(tuning.expert_aging)
+    moved_bytes = 2 * passes * (ops.hidden_bytes + routed_bytes * layout.etp)
+    permute_s = kernels.stream_s(moved_bytes, kernels=4)
+
+    skew = tuning.collective_skew if ops.training.capacity_factor else tuning.dispatch_skew
+    transfers: list[Transfer] = []
+    if layout.dispatcher == "allgather":
+        routed_bytes = ops.hidden_bytes * layout.ep
+        if layout.ep > 1:
+            transfers.append(Transfer("ep", "all_gather", routed_bytes, bursts=2, skew=skew))
+    elif layout.ep > 1:
+        routing = Routing(moe.top_k, moe.groups or 1, moe.group_top_k or 1) if fused else EVERY_COPY
+        transfers.append(Transfer("ep", "all_to_all", routed_bytes, 2, skew=skew, routing=routing))
+    if layout.etp > 1:
+        # A gather and a scatter, which cost the same.
+        transfers.append(Transfer("etp", "all_gather", routed_bytes * layout.etp, 2, skew=skew))
+    return Work(permute_s, permute_s, 0.0, tuple(transfers), tuple(transfers))
+
+
+@RULES.reading("ep")
+def ep_divides_experts(job: Job, layout: Layout, profile: Profile) -> str | None:
+    moe, ep = job.model.moe, layout.ep
+    if moe is None:
+        return None if ep == 1 else f"ep is {ep}, but the model has no experts; use ep 1"
+    if moe.experts % ep == 0:
+        return None
+    fix = f"use one of {some_divisors(moe.experts)}"
+    return f"ep {ep} does not divide the {moe.experts} experts; {fix}"
+
+
+@RULES.reading("etp")
+def etp_divides_expert_width(job: Job, layout: Layout, profile: Profile) -> str | None:
+    moe, etp = job.model.moe, layout.etp
+    if moe is None:
+        return None if etp == 1 else f"etp is {etp}, but the model has no experts; use etp 1"
+    width = moe.expert_ffn_hidden
+    if width % etp == 0:
+        return None
+    return f"etp {etp} does not divide expert_ffn_hidden {width}; use one of {some_divisors(width)}"
+
+
+@RULES.reading("tp", "cp", "dp", "ep", "etp")
+def expert_grid_divides_stage(job: Job, layout: Layout, profile: Profile) -> str | None:
+    stage_gpus, grid = layout.tp * layout.cp * layout.dp, layout.etp * layout.ep
+    if job.model.moe is None or stage_gpus % grid == 0:
+        return None
+    return (
+        f"etp {layout.etp} x ep {layout.ep} = {grid} does not divide a stage's {stage_gpus} GPUs "
+        f"(tp {layout.tp} x cp {layout.cp} x dp {layout.dp}); lower ep or etp"
+    )
+
+
+@RULES.reading("tp", "sequence_parallel")
+def experts_need_sequence_parallel(job: Job, layout: Layout, profile: Profile) -> str | None:
+    if job.model.moe is None or layout.tp == 1 or layout.sequence_parallel:
+        return None
+    return f"experts at tp {layout.tp} need sequence_parallel; turn it on, or use tp 1"
+
+
+@RULES.reading("ep_overlap", "ep", "dispatcher")
+def ep_overlap_needs_all_to_all(job: Job, layout: Layout, profile: Profile) -> str | None:
+    if not layout.ep_overlap or (layout.ep > 1 and layout.dispatcher != "allgather"):
+        return None
+    return (
+        f"ep_overlap hides an all-to-all, and ep {layout.ep} with dispatcher {layout.dispatcher} "
+        "has none; turn it off"
+    )
+
+
+@RULES.reading("etp")
+def quantized_experts_align(job: Job, layout: Layout, profile: Profile) -> str | None:
+    moe = job.model.moe
+    if moe is None or not job.training.quantized:
+        return None
+    problem = misaligned(job, "expert_ffn_hidden", moe.expert_ffn_hidden, layout.etp)
+    return problem and f"{problem}; lower etp, or use bf16"

@@ -1,0 +1,93 @@
+"""A layer: a mixer and a feed-forward part, each between a norm and a residual."""
+
+from typing import NamedTuple
+
+from placer.cost.blocks.sublayer import Sublayer, norm_parameters
+from placer.cost.kernels import slower_of
+from placer.cost.operations import Operations, Work, in_turn
+from placer.cost.state import Parameters
+from placer.cost.traffic import Transfer
+from placer.spec.layout import Layout
+
+MODULE_LAUNCH_SHARE = 1 / 15
+"""A module is about a fifth of a forward pass, which is a third of a layer's launches."""
+
+
+class LayerKind(NamedTuple):
+    mixer: Sublayer
+    feed_forward: Sublayer
+
+    def parameters(self, layout: Layout) -> Parameters:
+        """One layer's parameters on one GPU."""
+        norms = Parameters.all_trained(self._norm_parameters)
+        return sum((part.parameters(layout) for part in self), norms)
+
+    def flops_per_token(self, seq_len: int) -> float:
+        return 2 * self._norm_parameters + sum(part.flops_per_token(seq_len) for part in self)
+
+    @property
+    def _norm_parameters(self) -> int:
+        return sum(norm_parameters(part.model, part.model.hidden) for part in self)
+
+
+def norm_and_residual(ops: Operations) -> tuple[Work, Work]:
+    """What comes before each sublayer, and what comes after it."""
+    return ops.norm(ops.own_tokens * ops.model.hidden), ops.residual()
+
+
+def layer(ops: Operations, kind: LayerKind) -> Work:
+    """One microbatch through a layer, with selective recompute applied and full recompute not."""
+    norm, residual = norm_and_residual(ops)
+    work = in_turn(*(each for part in kind for each in (norm, part.work(ops), residual)))
+    if "layernorm" in ops.layout.recompute_modules:
+        freed = [part.norm_output_bytes(ops) for part in kind if part.bare_norm]
+        work = in_turn(work, Work(0.0, len(freed) * norm.forward_s, -sum(freed)))
+    return _behind_another_microbatch(ops, _with_host(ops, work, kind))
+
+
+def checkpointed(ops: Operations, work: Work) -> Work:
+    """A layer under full activation checkpointing, which keeps only its input."""
+    kernels = ops.kernels
+    stall_s = kernels.tuning.checkpoint_aging_us * ops.software.age_years * kernels.host_s_per_us
+    return in_turn(work.recomputed(ops.hidden_bytes), Work(backward_s=stall_s))
+
+
+def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
+    """The GPU can go no faster than Python launches kernels, and waits when the host reads back."""
+    layout, kernels, tuning = ops.layout, ops.kernels, ops.kernels.tuning
+    ring_blocks = layout.cp - 1 if layout.cp_comm == "p2p" else 0
+    pieces = layout.tp if layout.tp_overlap else 0
+    extra = ring_blocks * tuning.host_ring_share + pieces * tuning.host_overlap_share
+    host_us = tuning.host_layer_us * (kernels.cast_launches + extra) * kernels.graphed_launches
+    stall_us = tuning.host_stall_share * host_us
+    host_us, stall_us = (us * ops.software.slowed(tuning.host_aging) for us in (host_us, stall_us))
+    modules = layout.recompute_modules
+    launched_again = int("layernorm" in modules)
+    for part in kind:
+        own_us, own_stall_us = part.host_us(ops)
+        host_us, stall_us = host_us + own_us, stall_us + own_stall_us
+        launched_again += sum(part.recompute_modules.get(module, 0) for module in modules)
+    host_us *= 1 + MODULE_LAUNCH_SHARE * launched_again
+    gpu_s = work.forward_s + work.backward_s
+    host_s, stall_s = (us * kernels.host_s_per_us for us in (host_us, stall_us))
+    stretch = (slower_of(gpu_s, host_s - stall_s) + stall_s) / gpu_s
+    return Work(work.forward_s * stretch, work.backward_s * stretch, *work[2:])
+
+
+def _behind_another_microbatch(ops: Operations, work: Work) -> Work:
+    """With EP overlap, a forward pass's all-to-alls run beside a backward pass, and the reverse."""
+    if not ops.layout.ep_overlap:
+        return work
+
+    def beside(transfers: tuple[Transfer, ...], compute_s: float) -> tuple[Transfer, ...]:
+        return tuple(
+            transfer._replace(window_s=compute_s / transfer.bursts)
+            if transfer.group == "ep"
+            else transfer
+            for transfer in transfers
+        )
+
+    return work._replace(
+        forward_transfers=beside(work.forward_transfers, work.backward_s),
+        backward_transfers=beside(work.backward_transfers, work.forward_s),
+    )

@@ -1,0 +1,80 @@
+"""What Megatron decides for itself that changes a layout's cost or its legality."""
+
+from functools import partial
+from operator import attrgetter
+
+from placer.cost.blocks import SUBLAYERS, stack
+from placer.cost.kernels import OPERAND_BYTES
+from placer.cost.model import Conventions
+from placer.cost.schedule import Interleaved, OneFOneB, Schedule
+from placer.cost.state import ParameterBytes
+from placer.spec import rules as any_trainer
+from placer.spec.job import Job, MegatronRelease
+from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
+from placer.spec.model import Model
+from placer.spec.profile import Profile
+from placer.spec.training import Training
+from placer.trainers.megatron import rules as megatron
+
+VOCAB_MULTIPLE = 128
+RULES = [
+    *(rule for kind in SUBLAYERS for rule in kind.rules),
+    *stack.RULES,
+    *any_trainer.RULES,
+    *megatron.RULES,
+]
+_SEARCHED = {
+    "cp_comm": ("p2p", "a2a"),
+    "dispatcher": ("alltoall",),
+    "sharding": ("optimizer", "none", "fsdp"),
+    "rank_order": (DP_THEN_PP, PP_THEN_DP),
+}
+
+
+def conventions(job: Job, profile: Profile) -> Conventions:
+    return Conventions(
+        rules=RULES,
+        values=_SEARCHED,
+        schedule=schedule,
+        bucket_parameters=attrgetter("bucket_parameters"),
+        padded_vocab=partial(padded_vocab, job.model),
+        parameter_bytes=partial(parameter_bytes, job, profile),
+    )
+
+
+def schedule(pp: int, vpp: int, microbatches: int, ep_overlap: bool = False) -> Schedule:
+    return (OneFOneB if vpp == 1 else Interleaved)(pp, vpp, microbatches, ep_overlap)
+
+
+def padded_vocab(model: Model, tp: int) -> int:
+    multiple = VOCAB_MULTIPLE * tp
+    return -(-model.vocab // multiple) * multiple
+
+
+def quantized_gather(training: Training, layout: Layout, release: MegatronRelease) -> bool:
+    """Whether the layers' weights are kept and gathered in fp8 or fp4, with no 16-bit copy."""
+    if not training.quantized or layout.sharding == "none":
+        return False
+    if training.precision == "fp8":
+        return True
+    if training.precision == "mxfp8":
+        return release != "0.15" or layout.sharding != "fsdp"
+    return release != "0.15" and layout.sharding != "fsdp"
+
+
+def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterBytes:
+    training = job.training
+    gradient = 4 if training.grad_dtype == "fp32" else 2
+    weight = gathered = 2.0
+    if training.quantized:
+        # Only Blackwell multiplies a per-tensor fp8 weight both ways without a second copy.
+        once = training.precision == "fp8" and profile.gpu.compute_capability >= 100
+        weight = OPERAND_BYTES[training.precision] * (1 if once else 2)
+        if not quantized_gather(training, layout, job.megatron_release):
+            weight += 2
+        elif training.precision != "mxfp8":  # whose weights are gathered in bf16, then cast
+            gathered = OPERAND_BYTES[training.precision]
+    if training.optimizer_dtype == "bf16":
+        # Beside a bf16 weight, the master copy needs only its low 16 bits.
+        return ParameterBytes(weight, gradient, 4 + (4 if training.quantized else 2), gathered, 0)
+    return ParameterBytes(weight, gradient, 12, gathered, 4 if gradient == 2 else 0)
