@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from placer.cost import gradients
 from placer.cost.blocks.stack import stack_of
-from placer.cost.blocks.sublayer import UNSPLIT
 from placer.cost.chunks import Block, Blocks, Chunk, Chunks, parameters_of
 from placer.cost.collectives import Links
 from placer.cost.kernels import Kernels
@@ -25,7 +24,7 @@ from placer.fabric.routes import Route, Routes, most_local_ranks, unshared_route
 from placer.spec.cluster import Fabric
 from placer.spec.estimate import AXES, AXIS_OF, Axis, GroupName
 from placer.spec.job import Job
-from placer.spec.layout import Layout, RecomputeModule
+from placer.spec.layout import Layout
 from placer.spec.profile import Profile
 from placer.spec.rules import Rule
 from placer.spec.units import BYTES_PER_S_PER_GBPS
@@ -138,12 +137,6 @@ class CostModel:
             unrecomputed = self.blocks(layout.model_copy(update={"recompute_modules": ()}))
         schedule = self.schedule(layout, layout.vpp)
         return Footprint(layout, schedule, self.sizes(layout), blocks, unrecomputed)
-
-    def recompute_s(self, module: RecomputeModule) -> float:
-        """The most that recomputing this module adds to any one layer, unsplit."""
-        plain = self.blocks(UNSPLIT).layer
-        again = self.blocks(UNSPLIT.model_copy(update={"recompute_modules": (module,)})).layer
-        return max(again(kind).total_s - plain(kind).total_s for kind in self.stack.counts)
 
     def path_bounds(self, layout: Layout) -> PathBounds:
         return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout))

@@ -72,6 +72,12 @@ class Stack:
         first, *others = offers or [[getattr(UNSPLIT, key)]]
         return [value for value in first if all(value in other for other in others)]
 
+    @functools.cached_property
+    def modules(self) -> list[RecomputeModule]:
+        """What selective recompute can name in this model, those with the most kernels first."""
+        sizes = {m: n for part in self.sublayers for m, n in part.recompute_modules.items()}
+        return [*sorted(sizes, key=lambda module: -sizes[module]), "layernorm"]
+
     def module_sets(self, training: Training) -> list[tuple[RecomputeModule, ...]]:
         """Every set of modules whose selective recompute frees memory."""
         choices = {each for part in self.sublayers for each in part.recompute_choices(training)}

@@ -47,7 +47,7 @@ def _every_split(layers: int, chunks: int) -> list[tuple[int, ...]]:
 def _balanced(
     capacity: Capacity, vpp: int, size: int, recomputed: int
 ) -> Iterator[tuple[int, ...]]:
-    """Full chunks but for the ends, trimmed to the model's depth."""
+    """Splits with full chunks but for the ends, trimmed to the model's depth."""
     paths = capacity.paths
     stack, middle = paths.stack, [size] * (paths.pp * vpp - 2)
     # The first chunk is full, or holds one layer fewer for the embedding's sake, or takes in

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -30,7 +30,6 @@ class LayoutTree:
     def __init__(self, cost: CostModel, space: Space, objective: Objective) -> None:
         self.cost, self.space, self._by_time = cost, space, objective == "step-time"
         self.priced = 0
-        self.recompute_s = cache(cost.recompute_s)
         free = space.pins.stage_layers or cost.job.model.layers <= SHORT_MODEL_LAYERS
         self.least_path_share = 0.0 if self._by_time or free else LEAST_PATH_SHARE
         """One slow stage would hide the others' traffic in the bubble that it makes. So the
@@ -138,7 +137,7 @@ class _Pipelines:
             Recomputing("selective", each).applied(self.steps.layout) for each in (shared, union)
         )
         bound_s = self._open_s(self.cost.capacity(quickest, leanest), PathBound.with_any_recompute)
-        dearest = max((each for each in union if each not in shared), key=self.tree.recompute_s)
+        dearest = next(m for m in self.stack.modules if m in union and m not in shared)
         halves = [s for s in sets if dearest not in s], [s for s in sets if dearest in s]
         return Branch(bound_s, self.steps.layout, lambda: in_order(map(self._selective, halves)))
 

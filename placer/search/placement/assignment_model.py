@@ -60,8 +60,11 @@ class _Model:
         self.candidates, self.pool, self.network = candidates, pool, pool.network
         self.model = model = cp_model.CpModel()
         self.positions = max(candidate.traffic.positions for candidate in candidates)
-        self.chosen = [model.new_bool_var("") for _ in candidates]
-        self.holds = [[model.new_bool_var("") for _ in pool.bins] for _ in range(self.positions)]
+        self.chosen = [model.new_bool_var(f"layout_{i}") for i in range(len(candidates))]
+        self.holds = [
+            [model.new_bool_var(f"position_{at}_in_bin_{i}") for i in range(len(pool.bins))]
+            for at in range(self.positions)
+        ]
         self.switches = [s for s in range(1, len(pool.free)) if pool.free[s]]
         self._index_bins()
         self._leaves: dict[tuple[int, int, int, bool], Literal] = {}
@@ -69,10 +72,10 @@ class _Model:
         self._routes: dict[tuple[JobTraffic, GroupName, Route], Literal] = {}
         self._loads: dict[tuple[JobTraffic, GroupName], Mapping[int, cp_model.IntVar]] = {}
 
-        self._one_layout()
-        self._one_bin_a_position()
-        self._segments_in_racks()
-        self._beat(incumbent_s)
+        self._choose_one_layout()
+        self._give_each_position_a_bin()
+        self._keep_segments_in_racks()
+        self._minimize_objective(incumbent_s)
 
     def decode(self, solver: cp_model.CpSolver) -> Placed:
         candidate = self.candidates[[solver.value(each) for each in self.chosen].index(1)]
@@ -95,35 +98,35 @@ class _Model:
     def _in(self, position: int, bins: list[int]) -> cp_model.LinearExpr:
         return cp_model.LinearExpr.sum([self.holds[position][index] for index in bins])
 
-    def _one_layout(self) -> None:
+    def _choose_one_layout(self) -> None:
         self.model.add_exactly_one(self.chosen)
 
-    def _one_bin_a_position(self) -> None:
+    def _give_each_position_a_bin(self) -> None:
         """A layout on fewer nodes ignores the last positions, which take whatever is left."""
         for row in self.holds:
             self.model.add_exactly_one(row)
         for index, nodes in enumerate(self.pool.bins):
             self.model.add(sum(row[index] for row in self.holds) <= len(nodes))
 
-    def _segments_in_racks(self) -> None:
+    def _keep_segments_in_racks(self) -> None:
         for candidate, chosen in zip(self.candidates, self.chosen, strict=True):
             traffic = candidate.traffic
             for position in range(traffic.positions):
                 if position % traffic.segment_nodes:
                     self.model.add_implication(chosen, self._share_a_rack(position - 1, position))
 
-    def _beat(self, incumbent_s: float) -> None:
-        """Strictly: accepting ties would scatter a job that fitted under one leaf."""
+    def _minimize_objective(self, incumbent_s: float) -> None:
+        """Only values under the incumbent's count: ties would scatter a job that fits one leaf."""
         tick_s = incumbent_s / cpsat.TICKS
         terms = []
         for candidate, chosen in zip(self.candidates, self.chosen, strict=True):
             terms.append(round(candidate.fixed_s / tick_s) * chosen)
             for group in candidate.traffic.groups:
-                picks = []
+                picks: list[Literal] = []
                 for route in self._route_choices(candidate.traffic.flows[group], candidate.traffic):
                     term_s = candidate.term_s(group, uncrowded_if_ample(route))
                     if candidate.fixed_s + term_s < incumbent_s:
-                        picks.append(pick := self.model.new_bool_var(""))
+                        picks.append(pick := self.model.new_bool_var(f"{group}_route_{len(picks)}"))
                         self.model.add_implication(
                             pick, self._gets(candidate.traffic, group, route)
                         )
@@ -162,7 +165,7 @@ class _Model:
     def _gets(self, traffic: JobTraffic, group: GroupName, route: Route) -> Literal:
         """True only if the group's route is this one or better."""
         if (traffic, group, route) not in self._routes:
-            self._routes[traffic, group, route] = gets = self.model.new_bool_var("")
+            self._routes[traffic, group, route] = gets = self.model.new_bool_var(f"{group}_gets")
             flows, network = traffic.flows[group], self.network
             if route.local_ranks > flows.visit_ranks.min():
                 self._enough_in_each_rack(flows, route.local_ranks, gets)
@@ -200,7 +203,9 @@ class _Model:
             loads = {}
             for switch in self.switches if edges else ():
                 leaving = [self._leaves_switch(*edge, switch) for edge in edges]
-                loads[switch] = self.model.new_int_var(0, int(flows.count.sum()), "")
+                loads[switch] = self.model.new_int_var(
+                    0, int(flows.count.sum()), f"{group}_load_on_{switch}"
+                )
                 self.model.add(
                     loads[switch] == cp_model.LinearExpr.weighted_sum(leaving, flows.count.tolist())
                 )
@@ -211,7 +216,9 @@ class _Model:
         """True whenever a flow between these positions takes the switch's uplinks."""
         off_rail = off_rail and not self.network.children[switch]
         if (key := (source, target, switch, off_rail)) not in self._leaves:
-            self._leaves[key] = leaves = self.model.new_bool_var("")
+            self._leaves[key] = leaves = self.model.new_bool_var(
+                f"{source}_{target}_leaves_{switch}"
+            )
             bins = self._bins_under[switch]
             spared = [] if off_rail else [self.holds[target][index] for index in bins]
             if self._racks and (off_rail or not self.pool.racks_within_leaves):
@@ -220,9 +227,9 @@ class _Model:
         return self._leaves[key]
 
     def _share_a_rack(self, first: int, second: int) -> Literal:
-        """True only if they do."""
+        """True only if the two positions share a rack."""
         if (key := (min(first, second), max(first, second))) not in self._same_rack:
-            self._same_rack[key] = same = self.model.new_bool_var("")
+            self._same_rack[key] = same = self.model.new_bool_var(f"{first}_{second}_share_a_rack")
             for rack in self._racks:
                 self.model.add(self._in(first, rack) == self._in(second, rack)).only_enforce_if(
                     same

@@ -62,12 +62,13 @@ class _Model:
         self.model = cp_model.CpModel()
         self.arcs = self._affordable_arcs()
         self.taken = {
-            arc: self.model.new_int_var(0, self._most_takers(arc), "") for arc in self.arcs
+            arc: self.model.new_int_var(0, self._most_takers(arc), f"leaves_on_{arc}")
+            for arc in self.arcs
         }
         if self.arcs:
-            self._runs_fill_bands()
-            self._walks_are_connected()
-            self._leaves_are_large_enough()
+            self._fill_bands_with_runs()
+            self._connect_each_walk()
+            self._fit_runs_in_leaves()
             self._minimize_worst_loads(below_s / cpsat.TICKS)
 
     def _uncrowded(self, group: GroupName) -> Route:
@@ -92,7 +93,7 @@ class _Model:
         return self._prices[side, cuts, ports]
 
     def _flows_a_cut(self, side: int, group: GroupName) -> int:
-        """Those that leave one cell, in one direction where they go both ways."""
+        """The flows that leave one cell, in one direction where they go both ways."""
         flows, grid, width = self.candidate.traffic.flows[group], self.bands.grid, self.bands.width
         cell = grid[0, :width]
         leaving = np.isin(flows.source, cell) & ~np.isin(flows.target, cell)
@@ -115,7 +116,7 @@ class _Model:
         return 2 if "pp" in groups and flows["pp"].ranks > 2 * flows["pp"].visit_ranks.max() else 1
 
     def _affordable_arcs(self) -> dict[_Arc, tuple[float, float]]:
-        """Each with its price along and across."""
+        """The arcs that could beat the incumbent, each with its price along and across."""
         arcs = {}
         for ports, leaves in self.leaves.items():
             most = max(map(len, leaves)) // self.bands.width
@@ -136,7 +137,7 @@ class _Model:
     def _end(self, arc: _Arc) -> int:
         return (arc.row + arc.cells) % self.bands.heights[arc.band]
 
-    def _runs_fill_bands(self) -> None:
+    def _fill_bands_with_runs(self) -> None:
         for band, height in enumerate(self.bands.heights):
             arcs = [arc for arc in self.arcs if arc.band == band]
             self.model.add(sum(a.cells * self.taken[a] for a in arcs) == height * self.columns)
@@ -144,7 +145,7 @@ class _Model:
                 out = sum(self.taken[arc] for arc in arcs if arc.row == row)
                 self.model.add(out == sum(self.taken[a] for a in arcs if self._end(a) == row))
 
-    def _walks_are_connected(self) -> None:
+    def _connect_each_walk(self) -> None:
         """Each row in use, but the first, has an arc to or from a lower one."""
         for band, height in enumerate(self.bands.heights):
             arcs = [arc for arc in self.arcs if arc.band == band]
@@ -157,7 +158,7 @@ class _Model:
                 ]
                 self.model.add(sum(out) <= len(self.pool.bins) * sum(down))
 
-    def _leaves_are_large_enough(self) -> None:
+    def _fit_runs_in_leaves(self) -> None:
         for ports, leaves in self.leaves.items():
             sizes = [len(nodes) // self.bands.width for nodes in leaves]
             for smaller in {0, *sizes}:
@@ -173,7 +174,7 @@ class _Model:
             prices = sorted({both[side] for both in self.arcs.values()})
             terms.append(round(prices[0] / tick_s))
             for lower, price in itertools.pairwise(prices):
-                reached = self.model.new_bool_var("")
+                reached = self.model.new_bool_var(f"side_{side}_costs_{price}")
                 dear = [self.taken[arc] for arc, both in self.arcs.items() if both[side] >= price]
                 self.model.add(sum(dear) == 0).only_enforce_if(~reached)
                 terms.append(round((price - lower) / tick_s) * reached)

@@ -42,7 +42,7 @@ def block_widths(traffic: JobTraffic, columns: int) -> list[int]:
 
 
 def band_heights(rows: int, bands: int) -> list[int]:
-    """Near-equal heights."""
+    """The rows in each band, as near to equal as they go."""
     height, taller = divmod(rows, bands)
     return [height + 1] * taller + [height] * (bands - taller)
 

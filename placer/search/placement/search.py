@@ -29,7 +29,7 @@ BAND_MODELS = 6
 
 
 class PlacementSearch:
-    """Remembers what it has worked out for each wiring, which many layouts share."""
+    """Places layouts. Remembers its work on each pattern of traffic, which layouts share."""
 
     def __init__(
         self, cost: CostModel, network: Network, nodes: Ints, objective: Objective, clock: Clock
@@ -118,7 +118,7 @@ class PlacementSearch:
         return [pool for pool in self.pools if pool.holds(traffic.positions, traffic.segment_nodes)]
 
     def _tilings_of(self, traffic: JobTraffic) -> Iterator[tuple[Ints, Routes]]:
-        """Those built before, then more as they are asked for. One with known routes is dropped."""
+        """Tilings built before, then more on demand. One whose routes are known is dropped."""
         if traffic not in self._tiled:
             self._tiled[traffic] = []
             self._tilings[traffic] = (
@@ -184,7 +184,7 @@ def _still_standing(started: Started, best: Placed) -> Started:
 def _solve_in_bands(
     placement: PlacementSearch, large: Started, best: Placed, progress: Progress
 ) -> Placed:
-    """One layout of each wiring: the others have the same flows, and higher bounds."""
+    """Solves one layout of each pattern of traffic: the others have higher bounds."""
     enough_s = large[0][0] * (1 + CLOSE_ENOUGH)
     banded: set[JobTraffic] = set()
     for bound_s, start in large:

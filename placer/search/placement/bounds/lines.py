@@ -79,14 +79,14 @@ def form_grids(rows: Lines, columns: Lines) -> bool:
     )
 
 
-class Weave(NamedTuple):
+class GroupLines(NamedTuple):
     """The lines of each kind of group that spans cells, and the kinds that cross as grids."""
 
     lines: dict[GroupName, Lines]
     grids: list[Pair]
 
     @classmethod
-    def of(cls, traffic: JobTraffic) -> "Weave":
+    def of(cls, traffic: JobTraffic) -> "GroupLines":
         # Pipelines and EP groups cross the most others, so `best_levels` has the least to list.
         groups = sorted(traffic.flows, key=lambda group: (group != "pp", group != "ep"))
         lines = {

@@ -6,21 +6,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from placer.fabric.job_traffic import JobTraffic
-from placer.search.placement.bounds.lines import Lines, Weave, best_levels
+from placer.search.placement.bounds.lines import GroupLines, Lines, best_levels
 from placer.search.placement.pools import Pool
 from placer.spec.estimate import GroupName
 
 
-def local_front(traffic: JobTraffic, weave: Weave, pool: Pool) -> Iterator[dict[GroupName, int]]:
+def local_front(
+    traffic: JobTraffic, group_lines: GroupLines, pool: Pool
+) -> Iterator[dict[GroupName, int]]:
     """No placement has more `local_ranks`, group by group, than one of these."""
     if not pool.network.has_racks:
         yield {group: int(flows.visit_ranks.min()) for group, flows in traffic.flows.items()}
         return
     racks = Counter(len(rack) // traffic.segment_nodes for rack in pool.racks)
-    parts = {group: _parts(lines, racks) for group, lines in weave.lines.items()}
+    parts = {group: _parts(lines, racks) for group, lines in group_lines.lines.items()}
     stairs = {}
-    for first, second in weave.grids:
-        rows, columns = weave.lines[first], weave.lines[second]
+    for first, second in group_lines.grids:
+        rows, columns = group_lines.lines[first], group_lines.lines[second]
         stairs[first, second] = np.array(
             [
                 sum(_room(racks, [(rows, x), (columns, y)]) < rows.cells for y in parts[second])
@@ -30,7 +32,7 @@ def local_front(traffic: JobTraffic, weave: Weave, pool: Pool) -> Iterator[dict[
     for levels in best_levels({group: range(len(each)) for group, each in parts.items()}, stairs):
         local = {group: flows.ranks for group, flows in traffic.flows.items()}
         for group, level in levels.items():
-            lines, part = weave.lines[group], parts[group][level]
+            lines, part = group_lines.lines[group], parts[group][level]
             if part < lines.span:
                 local[group] = min(part * lines.cell_ranks, local[group] // 2)
         yield local

@@ -22,7 +22,7 @@ from placer.fabric.routes import (
     uncrowded_if_ample,
     unshared_route,
 )
-from placer.search.placement.bounds.lines import Bools, Lines, Weave, best_levels, staircase
+from placer.search.placement.bounds.lines import Bools, GroupLines, Lines, best_levels, staircase
 from placer.search.placement.bounds.racks import local_front
 from placer.search.placement.pools import Pool, SwitchKinds
 from placer.spec.estimate import GroupName
@@ -32,11 +32,11 @@ from placer.spec.ranks import Ints
 def route_front(traffic: JobTraffic, pool: Pool) -> Iterator[Routes]:
     """Every placement that keeps its segments whole has routes that are no better, group by group,
     than one of these."""
-    weave = Weave.of(traffic)
+    group_lines = GroupLines.of(traffic)
     # In a rack that straddles leaves, flows pass between them with no uplink.
     bounded = len(pool.network.switches) > 1 and pool.racks_within_leaves
-    uplinks = _Uplinks(traffic, weave, pool) if bounded else None
-    for local in local_front(traffic, weave, pool):
+    uplinks = _Uplinks(traffic, group_lines, pool) if bounded else None
+    for local in local_front(traffic, group_lines, pool):
         routes = {
             group: unshared_route(flows.ranks, local[group], pool.nics, traffic.gpus_per_node)
             for group, flows in traffic.flows.items()
@@ -58,16 +58,16 @@ class _Ladder:
         rates = np.unique(np.concatenate(shares))[::-1]
         self.rates: list[float] = [math.inf, *rates.tolist()]
         self.cuts: Ints = np.zeros((len(most), len(self.rates)), dtype=np.int64)
-        """How many each kind of switch may make at each level."""
+        """How many cuts each kind of switch may make at each level."""
         for kind, each in enumerate(shares):
             allowed = np.searchsorted(-each, -rates * (1 - 1e-12), side="right")
             self.cuts[kind, 1:] = np.where(allowed == len(each), lines.cells, allowed)
         self.levels = range(int(self._holds(self.cuts).argmax()), len(self.rates))
-        """Those at which the switches hold the lines, were they the only traffic."""
+        """The levels at which the switches hold the lines, were they the only traffic."""
         tiers = np.unique(kinds.parent_tier[:-1])
         up_to = np.where(kinds.parent_tier[:, None] <= tiers, lines.cells, 0)
         self.tier = int(tiers[self._holds(up_to).argmax()])
-        """The lowest that the flows could reach once a line is cut."""
+        """The lowest tier that the flows could reach once a line is cut."""
 
     def _holds(self, cuts: Ints) -> Bools:
         span = self.lines.span
@@ -127,15 +127,17 @@ def _off_rail_bytes_per_s(traffic: JobTraffic, group: GroupName, route: Route, p
 class _Uplinks:
     """The bound on the uplinks, for any bound on the ranks that share a domain."""
 
-    def __init__(self, traffic: JobTraffic, weave: Weave, pool: Pool) -> None:
-        self.traffic, self.weave, self.pool = traffic, weave, pool
+    def __init__(self, traffic: JobTraffic, group_lines: GroupLines, pool: Pool) -> None:
+        self.traffic, self.group_lines, self.pool = traffic, group_lines, pool
         self._ladders: dict[tuple[GroupName, int], _Ladder] = {}
         self._stairs: dict[tuple[_Ladder, _Ladder], Ints] = {}
 
     def front(self, uncut: Routes) -> Iterator[Routes]:
-        cut = {group: self._off_nvlink(uncut[group]) for group in self.weave.lines}
+        cut = {group: self._off_nvlink(uncut[group]) for group in self.group_lines.lines}
         ladders = {group: self._ladder(group, route) for group, route in cut.items()}
-        stairs = {(a, b): self._staircase(ladders[a], ladders[b]) for a, b in self.weave.grids}
+        stairs = {
+            (a, b): self._staircase(ladders[a], ladders[b]) for a, b in self.group_lines.grids
+        }
         off_rail = {
             group: _off_rail_bytes_per_s(self.traffic, group, route, self.pool)
             for group, route in cut.items()
@@ -160,7 +162,9 @@ class _Uplinks:
         spread = 1 if adaptive else connections(network, flows, route.local_ranks)
         if (group, spread) not in self._ladders:
             kinds = self.pool.switch_kinds(self.traffic.segment_nodes)
-            self._ladders[group, spread] = _Ladder(kinds, flows, self.weave.lines[group], spread)
+            self._ladders[group, spread] = _Ladder(
+                kinds, flows, self.group_lines.lines[group], spread
+            )
         return self._ladders[group, spread]
 
     def _staircase(self, rows: _Ladder, columns: _Ladder) -> Ints:
