@@ -9,6 +9,10 @@ class NoPlanError(Exception):
     """The inputs are sound, but the layout is illegal or nothing fits."""
 
 
+class KeptFileWarning(UserWarning):
+    """A file that placer did not write, or that was edited since, was renamed to make room."""
+
+
 class DisprovedBoundError(RuntimeError):
     """A price is under what the search took for its lower bound. The fault is placer's: the bound
     may have cut off the best plan, so neither the plan nor its gap can be trusted."""

@@ -1,6 +1,7 @@
 """The list of commands. Each module imports what it calls inside its function, so that a command
 pays for no other's imports."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,11 +11,11 @@ from placer.cli.accuracy import accuracy
 from placer.cli.bandwidth import bandwidth
 from placer.cli.calibrate import calibrate
 from placer.cli.check import check
-from placer.cli.emit import emit
 from placer.cli.evaluate import evaluate
 from placer.cli.imports import import_group
 from placer.cli.options import Json
 from placer.cli.place import place
+from placer.cli.plans import emit
 from placer.cli.profiles import profiles
 from placer.cli.replan import replan
 from placer.cli.schema import schema
@@ -50,8 +51,10 @@ def run(words: list[str]) -> int:
         app.command()(command)
     app.add_typer(import_group())
     group = typer.main.get_command(app)
+    # Typer prints the help itself.
+    printing = streams.printing() if {"-h", "--help"} & set(words) else nullcontext()
     try:
-        with group.make_context("placer", list(words)) as context:
+        with printing, group.make_context("placer", list(words)) as context:
             group.invoke(context)
     except typer.Exit as done:
         return done.exit_code

@@ -5,10 +5,11 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from placer.errors import InputError
+from placer.errors import InputError, KeptFileWarning
 from placer.report.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -23,12 +24,19 @@ def prepare() -> None:
             setattr(sys, name, io.StringIO())
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO) and raw.name == "<stdout>":
+        # Under PYTHONUNBUFFERED, Python drops in silence what a filling disk did not take.
+        buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, sys.stdout.errors)
+    warnings.simplefilter("always", KeptFileWarning)
     warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
 
 
-def print_text(text: str) -> None:
+@contextmanager
+def printing() -> Iterator[None]:
+    """A failure to write standard output in here is the user's to mend."""
     try:
-        sys.stdout.write(text)
+        yield
         sys.stdout.flush()
     except OSError as error:
         abandon(sys.stdout)
@@ -37,6 +45,11 @@ def print_text(text: str) -> None:
         raise InputError(
             f"cannot write standard output: {error.strerror}; send it elsewhere"
         ) from None
+
+
+def print_text(text: str) -> None:
+    with printing():
+        sys.stdout.write(text)
 
 
 def print_report(blocks: "Iterable[Block]") -> None:

@@ -1,1 +1,1 @@
-"""A plan to the text of launch files."""
+"""What every trainer and scheduler writes with: NCCL's files, shell quoting and safe writing."""

@@ -35,7 +35,11 @@ def checked_inputs(
         with contextlib.suppress(_NeedsLayoutError):
             check_extras(run, flag)
     if out is not None:
-        from placer.emit.folder import check_writable
+        from placer.emit.nccl import cluster_env
+        from placer.emit.writing import check_folder
+        from placer.schedulers.slurm.launch import check_template
 
-        check_writable(job.launch, resolved, Path(out))
+        cluster_env(resolved, job.launch)
+        check_template(job.launch)
+        check_folder(Path(out))
     return job, resolved

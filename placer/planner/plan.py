@@ -1,6 +1,8 @@
 """The public plan, which can write its files and be read back."""
 
+import functools
 import json
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +17,8 @@ from placer.spec.units import MIB
 from placer.trainers import violations
 
 MAX_PLAN_BYTES = 64 * MIB
+_COPY_S = 2
+"""How far apart in time a copy of a folder may put its files."""
 
 PlanSource = PlanData | PathLike | Mapping[str, Any]
 
@@ -23,11 +27,13 @@ class Plan(PlanData):
     """A layout on a node order, with its estimate and the inputs that it was made from."""
 
     def write(self, directory: PathLike) -> list[Path]:
-        """Write plan.json, the launch files and the report. No other file there is touched."""
-        from placer.emit.folder import render, write_texts
-        from placer.report.html.page import report_html
+        """Write plan.json, the launch files and the report. A file of one of their names that
+        placer did not write, or that was edited since, is kept as NAME.kept-1, with a warning."""
+        from placer.emit.writing import write_texts
 
-        return write_texts(render(self) | {"report.html": report_html(self)}, Path(directory))
+        folder = Path(directory)
+        untouched = functools.cache(lambda: _untouched_files(folder))
+        return write_texts(_all_files(self), folder, lambda path: path in untouched())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -80,6 +86,57 @@ class Plan(PlanData):
             return "hosts: each must be a node of the plan's cluster, and listed once"
         broken = violations(self.job, self.layout, self.cluster.profile)
         return f"layout: {broken[0][1]}" if broken else None
+
+
+def launch_files(plan: PlanData) -> dict[str, str]:
+    """plan.json and the launch files, by name. None names its folder, which may thus be moved."""
+    from placer.emit import nccl
+    from placer.schedulers import slurm
+    from placer.trainers.megatron import files as megatron
+    from placer.trainers.megatron.flags import megatron_env
+
+    job, cluster = plan.job, plan.cluster
+    if unknown := sorted(set(plan.hosts) - set(cluster.nodes)):
+        raise InputError(f"hosts: {unknown[0]!r} is not a node of the plan's cluster; solve again")
+    texts = {
+        "plan.json": plan.model_dump_json(indent=2) + "\n",
+        **megatron.files(plan),
+        **slurm.files(plan),
+        **nccl.files(cluster, job.launch, megatron_env(job, plan.layout, cluster)),
+    }
+    # Reports list what is read before what is run.
+    return dict(sorted(texts.items(), key=lambda file: file[1].startswith("#!")))
+
+
+def _all_files(plan: PlanData) -> dict[str, str]:
+    from placer.report.html.page import report_html
+
+    return launch_files(plan) | {"report.html": report_html(plan)}
+
+
+def _untouched_files(folder: Path) -> set[Path]:
+    """The files of a folder that are just as the plan.json there would write them."""
+    from placer.emit.writing import holds
+
+    saved = folder / "plan.json"
+    if not os.path.isfile(saved):  # noqa: PTH113  # Path's may raise.
+        return set()
+    try:
+        old = Plan.load(saved)
+        # A key that is newer than the file is unset, and its absence is no edit.
+        as_saved = {saved.name: old.model_dump_json(indent=2, exclude_unset=True) + "\n"}
+        texts = {folder / name: text for name, text in (_all_files(old) | as_saved).items()}
+    except Exception:  # Whatever this file is, it vouches for nothing.
+        return set()
+    untouched = {path for path, text in texts.items() if holds(path, text)}
+    # plan.json is the first to reach the disk. If a file that is no newer disagrees with it, or if
+    # it is clearly the newest, then the edit may have been to plan.json.
+    others = filter(os.path.lexists, texts.keys() - {saved})
+    older_s = {path: saved.stat().st_mtime - path.lstat().st_mtime for path in others}
+    disputed = any(older_s[path] >= 0 for path in older_s.keys() - untouched)
+    if disputed or min(older_s.values(), default=math.inf) > _COPY_S:
+        untouched.discard(saved)
+    return untouched
 
 
 def as_plan(source: PlanSource) -> PlanData:

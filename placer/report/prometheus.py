@@ -1,6 +1,9 @@
 """A verification in Prometheus' text format, for node_exporter's textfile collector."""
 
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import get_args
 
 from placer.spec import hostlist
@@ -35,6 +38,16 @@ def prometheus_text(verification: Verification) -> str:
         + _gauge("findings", "Findings of each severity.", findings)
         + _gauge("node_faulty", "1 for a node to exclude.", (({"node": n}, 1) for n in nodes))
     )
+
+
+def is_prometheus_file(path: Path) -> bool:
+    """Whether a file holds nothing but the gauges of an earlier verification."""
+    ours = re.compile(rb"# (HELP|TYPE) placer_verify_\w+ .*\n|placer_verify_\w+\{.*\} \S+\n")
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as lines:
+                return all(map(ours.fullmatch, lines))
+    return False
 
 
 def _gauge(suffix: str, meaning: str, samples: Iterable[_Sample]) -> str:

@@ -233,6 +233,16 @@ def test_scaling_is_throughput_a_gpu_over_the_smallest_runs(
     assert (judged.status, judged.measured) == (status, pytest.approx(efficiency, abs=0.01))
 
 
+def test_prometheus_text_replaces_its_own_kind_and_keeps_any_other(tmp_path, capsys):
+    cluster, good, bad = saved(tmp_path, json.dumps(H100), SPEEDS, nccl_test(240))
+    (tmp_path / "v.prom").write_text("node_load1 0.5\n")
+    first = run(capsys, "verify", cluster, good, "--prometheus", tmp_path / "v.prom")
+    second = run(capsys, "verify", cluster, bad, "--prometheus", tmp_path / "v.prom")
+    assert "v.prom.kept-1" in first.err and second.err == ""
+    assert [path.read_text() for path in tmp_path.glob("v.prom.*")] == ["node_load1 0.5\n"]
+    assert 'node="gpu01"' in (tmp_path / "v.prom").read_text()
+
+
 def test_the_command_exits_by_the_findings_and_writes_prometheus_text(tmp_path, capsys):
     cluster, good, bad, junk = saved(tmp_path, json.dumps(H100), SPEEDS, nccl_test(240), "hello")
     assert run(capsys, "verify", cluster, good).status == 0

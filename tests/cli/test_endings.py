@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import tomllib
 from pathlib import Path
 
@@ -102,12 +103,30 @@ def test_a_closed_stderr_changes_neither_status_nor_json(closed_pipe):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_under_stdout_is_a_plain_error():
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    "words", [["--version", "--json"], ["--help"], ["import", "model", "-h"], ["profiles"]]
+)
+def test_a_full_disk_under_stdout_is_a_plain_error(words, unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
     with Path("/dev/full").open("w") as full:
-        ran = spawn("--version", "--json", stdout=full)
+        ran = spawn(*words, stdout=full)
     assert ran.status == 2
     assert ran.err.startswith("placer: error: cannot write standard output: No space left")
     assert len(ran.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("words", [["schema", "model"], ["evaluate", *INPUTS, "--out", "out"]])
+def test_a_disk_that_takes_only_a_part_is_a_plain_error(cli, words, monkeypatch):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    with Path("printed").open("w") as printed:
+        ran = spawn(*words, stdout=printed, preexec_fn=limit)
+    assert ran.status == 2 and "cannot write" in ran.err and "File too large" in ran.err
+    assert not list(Path().glob("out/*"))
 
 
 def test_the_version_is_the_projects(cli):
@@ -127,7 +146,11 @@ def test_every_command_takes_json_and_is_documented(cli, name):
     ("words", "needed", "spared"),
     [
         (["--help"], "typer", {"pydantic", "rich", "yaml", "numpy", "networkx", "ortools"}),
-        (["evaluate", *INPUTS, "--json"], "pydantic", {"ortools", "scipy", "rich", "jinja2"}),
+        (
+            ["evaluate", *INPUTS, "--json"],
+            "pydantic",
+            {"ortools", "scipy", "rich", "jinja2", "ruamel"},
+        ),
     ],
 )
 def test_a_command_imports_only_what_it_needs(cli, words, needed, spared):

@@ -8,9 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from placer.emit.nccl_devices import known_devices
-from placer.emit.nccl_env import cluster_env
-from placer.emit.nccl_xml import node_xml
+from placer.emit.nccl import cluster_env, known_devices, node_xml
 from placer.fabric.node import Node
 from placer.spec.launch import Launch
 from tests.helpers.nodes import AWKWARD_TEXT, DATA_SHEET, PROFILES, cluster_of, sourced, with_host

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from placer.emit.nccl_env import cluster_env, expected_devices, host_expectations, nccl_env
+import placer
+from placer.emit.nccl import EnvVar, cluster_env, expected_devices
 from placer.errors import InputError
 from placer.importers.files.job import load_job
+from placer.planner.plan import launch_files
 from placer.spec.cluster import Cluster
 from placer.spec.launch import Launch
-from placer.spec.layout import Layout
-from placer.spec.plan import PlanData
-from placer.trainers.megatron.flags import EnvVar
 from tests.helpers.nodes import AWKWARD_TEXT, GPU_IDS, PROFILES, cluster_of, sourced, with_host
 
 DGX_HCAS = "=mlx5_0,mlx5_3,mlx5_4,mlx5_5,mlx5_6,mlx5_9,mlx5_10,mlx5_11"
@@ -118,12 +117,11 @@ def test_megatrons_variables_and_the_interface_are_exported(exported):
 def test_a_tensor_parallel_plan_exports_what_megatron_asserts(tmp_path):
     training = {"seq_len": 8192, "global_batch": 16}
     job = load_job({"model": "llama3-8b", "training": training, "launch": {"env": {"A": "b"}}})
-    layout = Layout(tp=8, dp=2, stage_layers=[32])
-    plan = PlanData.model_construct(job=job, layout=layout, cluster=cluster_of("dgx-h100"))
-    (tmp_path / "nccl.env").write_text(nccl_env(plan))
+    plan = placer.evaluate(job, cluster_of("dgx-h100"), {"tp": 8}, nodes=1)
+    (tmp_path / "nccl.env").write_text(launch_files(plan)["nccl.env"])
     variables = sourced(tmp_path / "nccl.env")
     assert (variables["CUDA_DEVICE_MAX_CONNECTIONS"], variables["A"]) == ("1", "b")
-    assert "=" + ",".join(host_expectations(plan).hcas.values) == DGX_HCAS
+    assert "=" + ",".join(expected_devices(plan.cluster, job.launch).hcas.values) == DGX_HCAS
 
 
 def test_a_user_may_repeat_megatrons_variable_but_not_contradict_it(exported):

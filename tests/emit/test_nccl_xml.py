@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from placer.emit.nccl_xml import node_xml
+from placer.emit.nccl import node_xml
 from tests.helpers.nodes import AWKWARD_TEXT, GPU_IDS, NIC_IDS, PROFILES, cluster_of, with_host
 from tests.helpers.paths import SAMPLES, needs_samples
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import placer
-from placer.emit.folder import render, write_texts
+from placer.emit.writing import write_texts
+from placer.planner.plan import launch_files
 
 TINY = {"layers": 8, "hidden": 1024, "ffn_hidden": 4096, "heads": 16, "vocab": 32000}
 
@@ -52,7 +53,7 @@ def plan_on(cluster, hosts, *, launch=None, model=TINY, **layout):
 
 def write(plan, folder):
     """`Plan.write` without the report, which is slow to draw."""
-    return write_texts(render(plan), folder)
+    return write_texts(launch_files(plan), folder, is_ours=lambda _: True)
 
 
 def sbatch_options(script):

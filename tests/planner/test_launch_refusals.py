@@ -5,8 +5,8 @@ import json
 import pytest
 
 import placer
-from placer.emit.nccl_env import nccl_env
 from placer.errors import InputError
+from placer.planner.plan import launch_files
 from tests.helpers.commands import run
 from tests.helpers.launches import TINY, plan_on
 
@@ -16,6 +16,10 @@ QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS"
 
 class SearchedError(Exception):
     pass
+
+
+def nccl_env(plan):
+    return launch_files(plan)["nccl.env"]
 
 
 def job(**launch):

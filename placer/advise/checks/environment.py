@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from placer.advise.checks.subject import Subject
-from placer.emit.nccl_devices import known_devices
+from placer.emit.nccl import known_devices
 from placer.fabric.node import Node, PathType
 from placer.importers.shell import unknown
 from placer.importers.shell.starts import Start

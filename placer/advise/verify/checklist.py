@@ -12,7 +12,7 @@ from placer.advise.verify.evidence import Evidence, gather
 from placer.advise.verify.nics import judge_nics
 from placer.advise.verify.result import Judged, Place, Result, some
 from placer.advise.verify.transport import judge_log
-from placer.emit.folder import write_texts
+from placer.emit.writing import write_texts
 from placer.errors import InputError
 from placer.fabric.network import Network
 from placer.importers.cluster.gpus import family
@@ -20,7 +20,7 @@ from placer.importers.files.cluster import load_cluster
 from placer.importers.files.text import PathLike, as_paths
 from placer.planner.inputs import ClusterSource, known_hosts
 from placer.planner.plan import PlanSource, as_plan
-from placer.report.prometheus import prometheus_text
+from placer.report.prometheus import is_prometheus_file, prometheus_text
 from placer.schedulers.slurm.preflight import probes
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
@@ -77,7 +77,7 @@ def verify(
     verification = _verdict(list(_judge(gather(paths, resolved), resolved, planned)), resolved)
     if prometheus is not None:
         target = Path(prometheus)
-        write_texts({target.name: prometheus_text(verification)}, target.parent)
+        write_texts({target.name: prometheus_text(verification)}, target.parent, is_prometheus_file)
     return verification
 
 

@@ -1,6 +1,6 @@
 """One node inside: CPUs, PCIe switches, GPUs, NICs and rails."""
 
-from placer.emit.nccl_devices import known_devices
+from placer.emit.nccl import known_devices
 from placer.fabric.node import Node, Part
 from placer.report.html.svg import PAGE_WIDTH, Picture
 from placer.report.terminal.text import counted

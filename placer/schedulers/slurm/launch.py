@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from placer.emit.nccl_env import host_expectations
-from placer.emit.shell import Verbatim, fill, fill_own
+from placer.emit.nccl import expected_devices
+from placer.emit.shell import Verbatim, environment
+from placer.errors import InputError
 from placer.schedulers.slurm.topology import blocks, comment
 from placer.spec.cluster import Cluster
 from placer.spec.hostlist import compress
 from placer.spec.launch import Launch
 from placer.spec.plan import PlanData
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _CPUS_PER_GPU = 4
 """Asked for on a shared node, where Slurm's default is one CPU: a rank and its data loaders."""
 
@@ -34,7 +38,41 @@ def launch_sbatch(plan: PlanData) -> str:
     values = job_values(plan, plan.job.launch)
     if plan.job.launch.template is None:
         return fill("launch.sbatch", values)
-    return fill_own(plan.job.launch.template, values | {"plan": plan.model_dump(mode="json")})
+    values["plan"] = plan.model_dump(mode="json")
+    with _template_faults(f"; it may use {', '.join(sorted(values))}"):
+        script = environment(_TEMPLATES).from_string(plan.job.launch.template).render(values)
+    if not script.startswith("#!"):
+        raise InputError("launch.template: sbatch needs a first line such as #!/bin/bash")
+    return script
+
+
+def check_template(launch: Launch) -> None:
+    """Refuse a pipeline's own template that does not compile."""
+    if launch.template is not None:
+        with _template_faults():
+            environment(_TEMPLATES).from_string(launch.template)
+
+
+def fill(name: str, values: dict[str, Any]) -> str:
+    """The script that the built-in template `name` makes."""
+    return environment(_TEMPLATES).get_template(name).render(values)
+
+
+@contextmanager
+def _template_faults(hint: str = "") -> Iterator[None]:
+    from jinja2 import TemplateNotFound, TemplateSyntaxError
+
+    try:
+        yield
+    except TemplateSyntaxError as error:
+        raise InputError(f"launch.template, line {error.lineno}: {error.message}") from None
+    except TemplateNotFound as error:
+        raise InputError(
+            f"launch.template: there is no {error.name!r}; it may extend launch.sbatch or "
+            "include job.sh"
+        ) from None
+    except Exception as error:  # A template is a program, and may fail in any way.
+        raise InputError(f"launch.template: {error}{hint}") from None
 
 
 def node_sh(plan: PlanData) -> str:
@@ -50,7 +88,7 @@ def uses_blocks(plan: PlanData) -> bool:
 
 
 def job_name(plan: PlanData) -> str:
-    """As stated, or else as much of the model's name as an #SBATCH line can hold."""
+    """The job's name: as stated, or else as much of the model's as an #SBATCH line can hold."""
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "_", plan.job.model.name)[:64]
     return plan.job.launch.job_name or plain or "placer"
 
@@ -125,7 +163,8 @@ def _idle_nodes(cluster: Cluster, segment: int) -> Iterator[str]:
 
 
 def _checks(plan: PlanData) -> Iterator[_Check]:
-    expected, nics = host_expectations(plan), plan.cluster.fabric.nics_per_node
+    expected = expected_devices(plan.cluster, plan.job.launch)
+    nics = plan.cluster.fabric.nics_per_node
     short = [
         (nics - degraded.nics_per_node, degraded.nodes)
         for degraded in plan.cluster.degraded

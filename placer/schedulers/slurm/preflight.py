@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from placer.cost.collectives import Links, wire_bytes
-from placer.emit.shell import fill
 from placer.fabric.flows import group_flows
 from placer.fabric.network import Network
 from placer.fabric.routes import route_of
-from placer.schedulers.slurm.launch import job_name, job_values
+from placer.schedulers.slurm.launch import fill, job_name, job_values
 from placer.spec.estimate import Collective, GroupName
 from placer.spec.plan import PlanData
 from placer.spec.ranks import Ints, rank_groups

@@ -9,8 +9,13 @@ from placer.trainers.megatron.flags import megatron_caveats, megatron_config
 from placer.trainers.megatron.flags.extras import BUCKET_FLAG, grouped, own_bucket_parameters
 
 
+def files(plan: PlanData) -> dict[str, str]:
+    """Megatron's files by name."""
+    return {"megatron.yaml": megatron_yaml(plan), "megatron_args.sh": megatron_args_sh(plan)}
+
+
 def megatron_yaml(plan: PlanData) -> str:
-    """megatron.yaml."""
+    """megatron.yaml, which holds the config fields in Megatron-Bridge's sections."""
     notes = [
         f"Megatron Core {plan.job.megatron_release} settings for {plan.layout.gpus} GPUs, in "
         "Megatron-Bridge's sections. Lay them over a recipe, which gives the data, the tokenizer, "

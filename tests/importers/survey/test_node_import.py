@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 import placer
-from placer.emit.nccl_xml import node_xml
+from placer.emit.nccl import node_xml
 from placer.fabric.node import Node
 from tests.helpers.nodes import PROFILES, cluster_of
 from tests.helpers.paths import SAMPLES, needs_samples

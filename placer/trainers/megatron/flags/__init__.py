@@ -7,13 +7,12 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.trainers.megatron.flags.derived import quantized_gather
 from placer.trainers.megatron.flags.details import lacking_details
-from placer.trainers.megatron.flags.env import EnvVar, megatron_env
+from placer.trainers.megatron.flags.env import megatron_env
 from placer.trainers.megatron.flags.extras import check_extras, own_bucket_parameters
 from placer.trainers.megatron.flags.flag import Run
 from placer.trainers.megatron.flags.table import FLAGS
 
 __all__ = [
-    "EnvVar",
     "megatron_args",
     "megatron_caveats",
     "megatron_config",

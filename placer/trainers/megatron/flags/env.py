@@ -1,8 +1,6 @@
 """The environment variables that Megatron and its libraries need for a layout."""
 
-import re
-from typing import NamedTuple
-
+from placer.emit.nccl import EnvVar
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
@@ -13,23 +11,8 @@ _ANY = r"(?s).*"
 _ABOVE_ONE = r"[2-9]|[1-9][0-9]+"
 
 
-class EnvVar(NamedTuple):
-    """A variable for every rank, with the reason as a sentence."""
-
-    name: str
-    value: str
-    why: str
-    alternatives: str | None = None
-    """A pattern of the other values under which the plan still holds."""
-
-    def accepts(self, value: str) -> bool:
-        return value == self.value or bool(
-            self.alternatives and re.fullmatch(self.alternatives, value)
-        )
-
-
 def megatron_env(job: Job, layout: Layout, cluster: Cluster) -> list[EnvVar]:
-    """What must be set besides NCCL's fabric settings."""
+    """The variables that every rank needs, besides NCCL's fabric settings."""
     profile = cluster.profile
     variables = [_connections(layout, profile)]
     if layout.sharding != "fsdp" and not job.training.cuda_graphs:

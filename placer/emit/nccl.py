@@ -1,23 +1,29 @@
-"""nccl.env: every variable that a plan needs, each with its reason, for bash to source."""
+"""NCCL's files: nccl.env, with a reason for each variable, and nccl_topo.xml, a node's PCIe tree.
 
+Both name a node's devices, so they agree on which bus IDs and HCA names are known.
+"""
+
+import re
 import shlex
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from placer.emit.nccl_devices import (
-    HOW_TO_GET_BUS_IDS,
-    Expected,
-    HostExpectations,
-    comment_lines,
-    known_devices,
-)
 from placer.errors import InputError
-from placer.fabric.node import Node, PathType
+from placer.fabric.node import Node, Part, PathType
+from placer.importers.files.text import one_line
 from placer.spec.cluster import Cluster
+from placer.spec.host import MADE_UP_DOMAIN, Product
 from placer.spec.launch import Launch
-from placer.spec.plan import PlanData
-from placer.trainers.megatron.flags import EnvVar, megatron_env
 
+_HOW_TO_GET_BUS_IDS = (
+    "run any NCCL job once on a node with NCCL_TOPO_DUMP_FILE=node.xml, give that file to "
+    "`placer import cluster` and solve again; or list host.gpu_bus_ids and host.nic_bus_ids in "
+    "the cluster's profile"
+)
+# NCCL matches these by prefix, and silently takes any other spelling for Gen3.
+_LINK_SPEED = {3: "8.0 GT/s PCIe", 4: "16.0 GT/s PCIe", 5: "32.0 GT/s PCIe", 6: "64.0 GT/s PCIe"}
+_MADE_UP_BUS = {"gpu": 0x10, "nic": 0x40, "switch": 0xE0}
 _HEADER = """\
 # shellcheck shell=bash disable=SC2155
 # Written by placer. Source it with bash, from any folder. What is exported here wins over the
@@ -28,6 +34,41 @@ _XML_BESIDE_THIS_FILE = (
 )
 
 
+class EnvVar(NamedTuple):
+    """A variable for every rank, with the reason as a sentence."""
+
+    name: str
+    value: str
+    why: str
+    alternatives: str | None = None
+    """A pattern of the other values under which the plan still holds."""
+
+    def accepts(self, value: str) -> bool:
+        return value == self.value or bool(
+            self.alternatives and re.fullmatch(self.alternatives, value)
+        )
+
+
+class Expected(NamedTuple):
+    """Names or bus IDs that every node should have; none where they are unknown."""
+
+    values: tuple[str, ...] = ()
+    stated: bool = False
+    """By the user, so that a mismatch stops the job. A profile's default only warns."""
+
+
+class HostExpectations(NamedTuple):
+    """HCA names as in /sys/class/infiniband, and bus IDs as in /sys/bus/pci/devices."""
+
+    hcas: Expected
+    gpu_bus_ids: Expected
+    nic_bus_ids: Expected
+
+    @property
+    def has_bus_ids(self) -> bool:
+        return bool(self.gpu_bus_ids.values and self.nic_bus_ids.values)
+
+
 class _Setting(NamedTuple):
     name: str
     why: str
@@ -36,21 +77,44 @@ class _Setting(NamedTuple):
     commented_out: bool = False
 
 
-def nccl_env(plan: PlanData) -> str:
-    """The text of nccl.env."""
-    needed = megatron_env(plan.job, plan.layout, plan.cluster)
-    return cluster_env(plan.cluster, plan.job.launch, needed)
+def files(cluster: Cluster, launch: Launch, needed: Sequence[EnvVar]) -> dict[str, str]:
+    """NCCL's files by name. `needed` are the trainer's variables."""
+    return {"nccl_topo.xml": node_xml(cluster), "nccl.env": cluster_env(cluster, launch, needed)}
 
 
-def host_expectations(plan: PlanData) -> HostExpectations:
-    """What each node must have for nccl.env to hold. `hcas` is what NCCL_IB_HCA names, and the
-    bus IDs are given only where NCCL_TOPO_FILE is exported. Neither covers a variable that
-    `launch.env` sets."""
-    return expected_devices(plan.cluster, plan.job.launch)
+def known_devices(cluster: Cluster) -> HostExpectations:
+    """A node's devices, as the user stated them or else as on the profile's product."""
+    host, fabric = cluster.profile.host, cluster.fabric
+    product = _product(cluster)
+
+    def expected(key: Literal["gpu_bus_ids", "nic_bus_ids", "hcas"], count: int) -> Expected:
+        if stated := getattr(host, key):
+            return Expected(stated, stated=True)
+        default = getattr(product, key, ())
+        return Expected(default if len(default) == count else ())
+
+    uses_verbs = fabric.kind != "ethernet" and host.network_plugin is None
+    return HostExpectations(
+        hcas=expected("hcas", fabric.nics_per_node) if uses_verbs else Expected(),
+        gpu_bus_ids=expected("gpu_bus_ids", cluster.profile.gpus_per_node),
+        nic_bus_ids=expected("nic_bus_ids", fabric.nics_per_node),
+    )
+
+
+def _product(cluster: Cluster) -> Product | None:
+    """The profile's product, unless the cluster has other devices or another kind of network."""
+    profile, product = cluster.profile, cluster.profile.host.product
+    if product is None or cluster.fabric.kind != profile.fabric.kind:
+        return None
+    host = profile.host
+    if set(host.gpu_bus_ids or product.gpu_bus_ids) & set(host.nic_bus_ids or product.nic_bus_ids):
+        return None
+    return product if len(product.gpu_bus_ids) in (0, profile.gpus_per_node) else None
 
 
 def expected_devices(cluster: Cluster, launch: Launch) -> HostExpectations:
-    """`host_expectations`, from the parts of a plan that decide them."""
+    """The devices that each node must have for nccl.env to hold: the HCAs in NCCL_IB_HCA, and the
+    bus IDs where NCCL_TOPO_FILE is exported. A variable that `launch.env` sets is not covered."""
     devices, topo_file = known_devices(cluster), _topo_file(cluster, launch)
     if "NCCL_IB_HCA" in launch.env:
         devices = devices._replace(hcas=Expected())
@@ -60,7 +124,7 @@ def expected_devices(cluster: Cluster, launch: Launch) -> HostExpectations:
 
 
 def cluster_env(cluster: Cluster, launch: Launch, needed: Sequence[EnvVar] = ()) -> str:
-    """NCCL's variables for this cluster, then those that Megatron needs, then the user's."""
+    """nccl.env: NCCL's variables for this cluster, then the trainer's, then the user's."""
     _check_users(launch.env, needed)
     settings = [
         *_nccl_settings(cluster, launch),
@@ -135,7 +199,7 @@ def _topo_file(cluster: Cluster, launch: Launch) -> _Setting:
         if asked and name not in launch.env:
             raise InputError(
                 "launch.nccl_topo_file is true, but the bus IDs of this cluster's GPUs and NICs "
-                f"are not known. Remove that key; or {HOW_TO_GET_BUS_IDS}"
+                f"are not known. Remove that key; or {_HOW_TO_GET_BUS_IDS}"
             )
         effect = (
             "This node is virtual, and may lose GPUDirect RDMA: set the cloud vendor's own file "
@@ -192,7 +256,7 @@ def _check_users(env: Mapping[str, str], needed: Sequence[EnvVar]) -> None:
 
 
 def _block(setting: _Setting) -> str:
-    lines = [f"# {line}" for line in comment_lines(setting.why)]
+    lines = [f"# {line}" for line in _comment_lines(setting.why)]
     if setting.word is not None:
         lines.append(f"{'# ' * setting.commented_out}export {setting.name}={setting.word}")
     return "\n".join(lines) + "\n"
@@ -203,3 +267,70 @@ def _users_block(name: str, value: str) -> str:
     word = shlex.quote(value)
     directive = "" if word == value else "# shellcheck disable=all\n"
     return f"# From launch.env.\n{directive}export {name}={word}\n"
+
+
+def node_xml(cluster: Cluster) -> str:
+    """nccl_topo.xml, with only `cpu` and `pci` elements: more would override what NCCL detects."""
+    # No XML library, since NCCL's parser fails on a declaration, a tab or a line break in a tag.
+    node, devices = Node(cluster), known_devices(cluster)
+    real_ids = {}
+    if devices.has_bus_ids:
+        bus_ids = devices.gpu_bus_ids.values + devices.nic_bus_ids.values
+        real_ids = dict(zip(node.gpus + node.nics, bus_ids, strict=True))
+    classes = {
+        "switch": "0x060400",
+        "gpu": "0x030200",
+        "nic": "0x020700" if cluster.fabric.kind == "infiniband" else "0x020000",
+    }
+    link = f'link_speed="{_LINK_SPEED[node.pcie_generation]}" link_width="16"'
+
+    def below(parent: Part, indent: str) -> Iterator[str]:
+        for part in node.graph.successors(parent):
+            bus_id = real_ids.get(part) or _made_up_id(part)
+            tag = f'{indent}<pci busid="{bus_id}" class="{classes[part.kind]}" {link}'
+            if part.kind == "switch":
+                yield from (f"{tag}>", *below(part, indent + "  "), f"{indent}</pci>")
+            else:
+                label = "" if real_ids else ", placeholder ID"
+                yield f"{tag}/> <!-- {part.kind.upper()} {part.number}{label} -->"
+
+    lines = ["<!--", *_xml_header(cluster, node, devices), "-->", '<system version="1">']
+    arch = ' arch="arm64"' if node.grace else ""
+    for numa in node.numa_nodes:
+        lines += [f'  <cpu numaid="{numa.number}"{arch}>', *below(numa, "    "), "  </cpu>"]
+    return "\n".join([*lines, "</system>", ""])
+
+
+def _made_up_id(part: Part) -> str:
+    bus, device = divmod(part.number, 32)
+    return f"{MADE_UP_DOMAIN}:{_MADE_UP_BUS[part.kind] + bus:02x}:{device:02x}.0"
+
+
+def _xml_header(cluster: Cluster, node: Node, devices: HostExpectations) -> list[str]:
+    profile = cluster.profile
+    paragraphs = [f"NCCL topology of one node of the profile {profile.name}, written by placer."]
+    if devices.has_bus_ids:
+        product = f"the {profile.host.product.name}" if profile.host.product else ""
+        for kind, ids in (("GPU", devices.gpu_bus_ids), ("NIC", devices.nic_bus_ids)):
+            owner = "this cluster's nodes, as its profile states them" if ids.stated else product
+            paragraphs.append(f"{kind} bus IDs: those of {owner}.")
+        paragraphs.append("Switch IDs are made up. nccl.env says whether this file is used.")
+    else:
+        paragraphs += [
+            "The bus IDs are PLACEHOLDERS that match no real device, because this node's own are "
+            "not known. The file shows the shape that the plan assumes: do not give it to NCCL.",
+            f"To get the real one, {_HOW_TO_GET_BUS_IDS}.",
+        ]
+    if node.redrawn:
+        paragraphs.append(
+            "The profile's slots are for other numbers of GPUs or NICs, so the devices are assumed "
+            "to be spread evenly. To say where they are, set host.gpu_slots and host.nic_slots."
+        )
+    # XML allows no two hyphens in a row inside a comment.
+    lines = [line for paragraph in paragraphs for line in _comment_lines(paragraph)]
+    return ["  " + re.sub(r"-(?=-)", "- ", line) for line in lines]
+
+
+def _comment_lines(paragraph: str) -> list[str]:
+    """A paragraph, wrapped and with nothing left that could end a line of shell early."""
+    return textwrap.wrap(one_line(paragraph), 96, break_long_words=False, break_on_hyphens=False)
