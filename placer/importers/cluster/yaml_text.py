@@ -1,97 +1,70 @@
 """An imported cluster as YAML that a person will read and correct."""
 
-import json
-import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from placer.importers.cluster.fabric import FABRIC_KEYS
 from placer.importers.cluster.notes import Notes
 from placer.importers.files.text import one_line
+from placer.importers.files.yaml_writer import Quoted, yaml_text
 from placer.spec.cluster import Cluster
-
-_WIDTH = 100
-_PLAIN = re.compile(r"[A-Za-z][\w./-]*|\d+(\.\d+)? Gb/s", re.ASCII)
-_NOT_TEXT = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
 def cluster_yaml(mapping: Mapping[str, Any], cluster: Cluster, notes: Notes) -> str:
-    lines = _comment("Written by `placer import cluster`. Check what is marked as assumed.")
-    for what in notes.left_out:
-        lines += _comment(f"Left out {what}.")
+    """The text of cluster.yaml, with a comment on each thing that was assumed or left out."""
+    text = _comment("Written by `placer import cluster`. Check what is marked as assumed.")
+    text += "".join(_comment(f"Left out {what}.") for what in notes.left_out)
     for key in ("profile", "nodes", "exclude", "fabric", "nvlink_domains", "degraded"):
         if key == "fabric":
-            lines += _fabric(mapping.get(key, {}), cluster, notes)
+            text += _fabric(mapping.get(key, {}), cluster, notes)
         elif key in mapping:
-            lines += _entry(key, mapping[key], key, "", notes)
+            text += _section({key: mapping[key]}, "", notes)
     for sentence in cluster.assumed[len(notes.assumed) :]:
-        lines += _comment(f"Also assumed, as long as this file says no more: {sentence}")
+        text += _comment(f"Also assumed, as long as this file says no more: {sentence}")
     if notes.assumed:
-        lines += _comment("Each plan repeats these. Remove one when you have checked it.")
-        lines.append("assumed:")
-        for sentence in notes.assumed:
-            lines += _wrapped(f"- {_scalar(sentence)}", "  ", "    ")
-    return "\n".join([*lines, ""])
+        text += _comment("Each plan repeats these. Remove one when you have checked it.")
+        text += _section({"assumed": CommentedSeq(map(Quoted, notes.assumed))}, "", notes)
+    return text
 
 
-def _fabric(stated: Mapping[str, Any], cluster: Cluster, notes: Notes) -> Iterator[str]:
-    """What follows the profile is shown, but commented out, so that it goes on following it."""
+def _fabric(stated: Mapping[str, Any], cluster: Cluster, notes: Notes) -> str:
+    """The `fabric` section. A key that follows the profile is commented out, to go on doing so."""
     resolved = cluster.fabric.model_dump(mode="json", exclude={"switches"})
-    yield "fabric:" if stated else "# fabric:"
-    for key in FABRIC_KEYS:
+    text = ""
+    for key in (*FABRIC_KEYS, "switches"):
         if key in stated:
-            yield from _entry(key, stated[key], f"fabric.{key}", "  ", notes)
-        else:
-            yield f"  # {key}: {_scalar(resolved[key])}  # assumed: the profile's"
-    if "switches" in stated:
-        yield from _entry("switches", stated["switches"], "fabric.switches", "  ", notes)
+            text += _section({key: stated[key]}, "fabric.", notes)
+        elif key in resolved:
+            text += f"# {yaml_text({key: resolved[key]}).strip()}  # assumed: the profile's\n"
+    return ("fabric:\n" if stated else "# fabric:\n") + textwrap.indent(text, "  ")
 
 
-def _entry(key: str, value: Any, path: str, indent: str, notes: Notes) -> Iterator[str]:
-    mark = f"  # {one_line(note)}" if (note := notes.comments.get(path)) else ""
-    if isinstance(value, Mapping):
-        yield f"{indent}{key}:{mark}"
-        for inner, item in value.items():
-            yield from _entry(inner, item, f"{path}.{inner}", indent + "  ", notes)
-    elif isinstance(value, list) and isinstance(value[0], Mapping):
-        yield f"{indent}{key}:{mark}"
-        for item in value:
-            yield from _comment(notes.comments.get(f"{path}.{item.get('name')}", ""), indent + "  ")
-            yield from _wrapped(f"- {_flow(item)}", indent + "  ", indent + "      ")
-    elif isinstance(value, list):
-        *lines, last = _wrapped(f"{key}: {_flow(value)}", indent, indent + " " * (len(key) + 3))
-        yield from (*lines, last + mark)
-    else:
-        yield f"{indent}{key}: {_scalar(value)}{mark}"
+def _section(keys: Mapping[str, Any], path: str, notes: Notes) -> str:
+    return yaml_text(_commented(keys, path, notes), 90, indent_dashes=True)
 
 
-def _flow(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(_flow, value))}]" if isinstance(value, list) else _scalar(value)
+def _commented(section: Mapping[str, Any], path: str, notes: Notes) -> CommentedMap:
+    """A section with each key's note beside it, and each entry of a list on a line of its own."""
+    keys = CommentedMap(section)
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            keys[key] = _commented(value, f"{path}{key}.", notes)
+        elif isinstance(value, list) and isinstance(value[0], Mapping):
+            keys[key] = entries = CommentedSeq(map(CommentedMap, value))
+            for index, entry in enumerate(entries):
+                entry.fa.set_flow_style()
+                if note := notes.comments.get(f"{path}{key}.{entry.get('name')}"):
+                    entries.yaml_set_comment_before_after_key(index, one_line(note), indent=2)
+        if note := notes.comments.get(path + key):
+            keys.yaml_add_eol_comment(f"# {one_line(note)}", key)
+    return keys
 
 
-def _scalar(value: Any) -> str:
-    """Quoted wherever any YAML reader could take it for something else."""
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if _PLAIN.fullmatch(value) and value.lower() not in _NOT_TEXT:
-        return value
-    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + re.sub(r"[^ -~]|(?<= ) ", lambda odd: f"\\U{ord(odd[0]):08x}", escaped) + '"'
-
-
-def _wrapped(text: str, first: str, rest: str) -> list[str]:
-    return textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
+def _comment(text: str) -> str:
+    wrapper = textwrap.TextWrapper(
+        100, "# ", "#   ", break_long_words=False, break_on_hyphens=False
     )
-
-
-def _comment(text: str, indent: str = "") -> list[str]:
-    return _wrapped(one_line(text), f"{indent}# ", f"{indent}#   ")
+    return wrapper.fill(one_line(text)) + "\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from placer.emit.yaml_text import yaml_text
+from placer.importers.files.yaml_writer import yaml_text
 from placer.report.terminal.blocks import Block, line, table
 from placer.report.terminal.text import scaled
 from placer.spec.model import Model

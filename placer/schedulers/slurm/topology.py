@@ -1,7 +1,7 @@
 """A cluster's wiring as Slurm's three kinds of topology file."""
 
-import json
 import re
+import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -65,28 +65,34 @@ def block_conf(cluster: Cluster) -> str:
 
 
 def topology_yaml(cluster: Cluster, *, block_default: bool) -> str:
-    """Both topologies in one file. JSON strings keep a name such as `no` or `1e3` a name."""
+    """topology.yaml, which holds both topologies."""
+    from placer.importers.files.yaml_writer import Quoted, yaml_text  # slow to import
+
     found = blocks(cluster)
-    lines = ["- topology: tree", f"  cluster_default: {json.dumps(not block_default)}"]
-    lines += ["  tree:", "    switches:"]
-    for switch in _switches(cluster):
-        key = "children" if switch.children else "nodes"
-        below = ",".join(switch.children) or compress(switch.nodes)
-        lines += [f"      - switch: {json.dumps(switch.name)}"]
-        lines += [f"        {key}: {json.dumps(below)}"]
-    lines += ["- topology: block", f"  cluster_default: {json.dumps(block_default)}", "  block:"]
-    lines += [f"    block_sizes: {_block_sizes(cluster, found, _size_range(found)[1])}"]
-    lines += ["    blocks:"]
-    for block in found:
-        lines += [f"      - block: {json.dumps(block.name)}"]
-        lines += [f"        nodes: {json.dumps(compress(block.nodes))}"]
+    switches = [
+        {"switch": Quoted(switch.name), "children": Quoted(",".join(switch.children))}
+        if switch.children
+        else {"switch": Quoted(switch.name), "nodes": Quoted(compress(switch.nodes))}
+        for switch in _switches(cluster)
+    ]
+    block = {
+        "block_sizes": _block_sizes(cluster, found, _size_range(found)[1]),
+        "blocks": [
+            {"block": Quoted(name), "nodes": Quoted(compress(held))} for name, held in found
+        ],
+    }
+    topologies = [
+        {"topology": "tree", "cluster_default": not block_default, "tree": {"switches": switches}},
+        {"topology": "block", "cluster_default": block_default, "block": block},
+    ]
     install = "as topology.yaml (Slurm 25.05 or later), which then overrides topology.conf"
     notes = ["A partition picks the other topology with Topology=tree or Topology=block."]
-    return _file(cluster, install, notes, lines)
+    text = yaml_text(topologies, sys.maxsize, indent_dashes=True)
+    return _file(cluster, install, notes, text.splitlines())
 
 
 def blocks(cluster: Cluster) -> list[Block]:
-    """In wiring order, since Slurm joins neighbouring lines into larger blocks."""
+    """The blocks in wiring order, since Slurm joins neighbouring lines into larger blocks."""
     leaves = [switch for switch in _switches(cluster) if not switch.children]
     if not cluster.nvlink_domains:
         return [Block(leaf.name, leaf.nodes) for leaf in leaves]

@@ -3,7 +3,7 @@
 import textwrap
 
 from placer.emit.shell import quote
-from placer.emit.yaml_text import yaml_text
+from placer.importers.files.yaml_writer import yaml_text
 from placer.spec.plan import PlanData
 from placer.trainers.megatron.flags import megatron_caveats, megatron_config
 from placer.trainers.megatron.flags.extras import BUCKET_FLAG, grouped, own_bucket_parameters
