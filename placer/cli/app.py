@@ -75,18 +75,15 @@ def _placer(
     """
     command = context.invoked_subcommand
     if version:
-        _print_version(as_json)
+        from importlib import metadata
+
+        number = metadata.version("placer")
+        if as_json:
+            streams.print_json({"version": number})
+        else:
+            streams.print_text(f"placer {number}\n")
         raise typer.Exit
     if command is None:
         raise InputError(f"name a command.\n\n{context.get_help()}")
     if as_json:
         raise InputError(f"put --json after the command, as in `placer {command} --json`")
-
-
-def _print_version(as_json: bool) -> None:
-    from importlib.metadata import version
-
-    if as_json:
-        streams.print_json({"version": version("placer")})
-    else:
-        streams.print_text(f"placer {version('placer')}\n")

@@ -61,8 +61,11 @@ class Switch(Spec):
     """A leaf, with nodes, or a higher switch, with switches."""
 
     name: Name
+    """What higher switches and Slurm call this one."""
     nodes: Hosts = ()
+    """A leaf's nodes, as a hostlist or a list."""
     switches: Annotated[Hosts, PlainSerializer(list, when_used="json")] = ()
+    """The switches below this one."""
     oversubscription: Ratio = 1.0
     """Downlink capacity over uplink capacity."""
 
@@ -81,11 +84,17 @@ class Fabric(_HasNicSpeed):
     """The scale-out network."""
 
     kind: FabricKind
+    """The kind of network. ethernet has no RDMA."""
     nics_per_node: Nics
+    """Compute NICs in a node."""
     nic_speed_gbps: Gbps = Field(alias="nic_speed")
+    """Of one NIC, with its unit, such as 400 Gb/s."""
     rail_optimized: bool
+    """Whether NIC i of each node goes to switch i."""
     sharp: bool
+    """Whether the switches can reduce (SHARP)."""
     adaptive_routing: bool
+    """Whether the switches route adaptively."""
     switches: Annotated[tuple[Switch, ...], LIMITED]
     """A tree with one root, and every node under exactly one leaf."""
 
@@ -104,14 +113,18 @@ class NvLinkDomain(Spec):
     """Nodes that one NVLink fabric joins."""
 
     name: Name
+    """What Slurm calls this block."""
     nodes: Hosts
+    """The rack's nodes, as a hostlist or a list."""
 
 
 class Degraded(_HasNicSpeed):
     """Nodes with a missing or slow NIC."""
 
     nodes: Hosts
+    """The nodes, as a hostlist or a list."""
     nics_per_node: Nics | None = None
+    """The NICs that still work on each."""
     nic_speed_gbps: Gbps | None = Field(default=None, alias="nic_speed")
     """Of the slowest NIC."""
 

@@ -87,6 +87,7 @@ class Product(DeviceIds):
     """A vendor's product, whose IDs a site's nodes probably have, but may not."""
 
     name: str
+    """A label for comments in the NCCL files."""
 
 
 class Host(DeviceIds):

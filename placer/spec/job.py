@@ -22,10 +22,14 @@ class Job(Input):
     """A model, how it is trained, and what the user has decided about its layout."""
 
     model: Model
+    """The sizes, a preset's name, or the path to a Hugging Face config.json."""
     training: Training
+    """The batch, the numerics and the software. The search changes none of it."""
     layout: Pins = Field(default_factory=Pins)
+    """A value pins a choice, a list narrows it, and a key left out is open."""
     megatron_release: Annotated[MegatronRelease, BeforeValidator(_series)] = "0.21"
     """The Megatron Core release whose rules and flags apply."""
     launch: Launch = Field(default_factory=Launch)
+    """How your site starts a job. It changes no estimate."""
     assumed: tuple[str, ...] = ()
     """What a config.json left out and was taken for granted, as sentences for the plan."""

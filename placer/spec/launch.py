@@ -98,19 +98,26 @@ class Container(Spec):
     """The image that pyxis starts on each node."""
 
     image: _Line
+    """The image, as srun's --container-image takes it."""
     mounts: Annotated[tuple[_Mount, ...], BeforeValidator(_listed)] = ()
     """The plan's folder is mounted besides."""
     workdir: _Line | None = None
+    """The working directory inside the container."""
 
 
 class Launch(Spec):
     """None leaves a choice to the site's defaults, or to sbatch's command line."""
 
     account: _SlurmName | None = None
+    """sbatch's --account."""
     partition: _SlurmName | None = None
+    """sbatch's --partition."""
     qos: _SlurmName | None = None
+    """sbatch's --qos."""
     reservation: _SlurmName | None = None
+    """sbatch's --reservation."""
     time: _TimeLimit | None = None
+    """sbatch's --time, such as 04:00:00."""
     job_name: _SlurmName | None = None
     """The default is the model's name."""
     slurm_topology: SlurmTopology = "auto"
@@ -125,6 +132,7 @@ class Launch(Spec):
     socket_ifname: _Interfaces | None = None
     """NCCL_SOCKET_IFNAME: where ranks first find each other, and without RDMA all traffic goes."""
     master_port: int = Field(default=29500, ge=1024, le=65535)
+    """The port on which the ranks meet."""
     template: Annotated[str, AfterValidator(_not_a_path)] | None = None
     """Jinja text that takes the place of the built-in launch.sbatch. model.yaml may give
     `template_file` instead; its text is kept here, so that a saved plan stands alone."""

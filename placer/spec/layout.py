@@ -21,28 +21,39 @@ class Layout(Input):
     """A complete layout. `placer.spec.defaults` fills one in from a few keys."""
 
     tp: PositiveInt = 1
+    """Tensor parallelism."""
     pp: PositiveInt = 1
+    """Pipeline parallelism."""
     vpp: PositiveInt = 1
     """Chunks per pipeline rank; 1 is not interleaved."""
     cp: PositiveInt = 1
+    """Context parallelism."""
     ep: PositiveInt = 1
+    """Expert parallelism."""
     etp: PositiveInt = 1
     """Expert tensor parallelism; 1 in a dense model."""
     dp: PositiveInt = 1
     """GPUs / (tp * pp * cp). Expert ranks are among these, not a further factor."""
     micro_batch: PositiveInt = 1
+    """Sequences in a microbatch."""
     sequence_parallel: bool = False
+    """Norms and residuals are split over the TP group."""
     recompute: Recompute = "none"
+    """Which activations are computed again in the backward pass."""
     recompute_layers: PositiveInt | None = None
     """Under `full`, how many layers of each chunk are recomputed; None is all."""
     recompute_modules: tuple[RecomputeModule, ...] = ()
     """Under `selective`, what is recomputed."""
     sharding: Sharding = "optimizer"
+    """What is split over the data-parallel ranks."""
     rank_order: RankOrder = DP_THEN_PP
+    """The order of the rank grid, fastest-changing first."""
     stage_layers: list[NonNegativeInt]
     """Layers in each of the pp * vpp chunks. Chunk i runs on pipeline rank i % pp."""
     cp_comm: CpComm = "p2p"
+    """How a CP group exchanges keys and values."""
     dispatcher: Dispatcher = "alltoall"
+    """How tokens reach their experts."""
     tp_overlap: bool = False
     """Sequence-parallel collectives are pipelined with their GEMMs."""
     dp_overlap: bool = False

@@ -27,9 +27,13 @@ class Moe(Spec):
     """Routed experts in place of the MLP."""
 
     experts: Count = Field(le=MAX_EXPERTS)
+    """Routed experts in a layer."""
     top_k: Count
+    """Experts that each token goes to."""
     expert_ffn_hidden: Width
+    """The inner width of one routed expert."""
     shared_expert_ffn_hidden: CountOrZero = Field(default=0, le=MAX_WIDTH)
+    """The inner width of all shared experts together."""
     dense_layers: CountOrZero = 0
     """Leading layers that keep a plain MLP."""
     every: Count = 1
@@ -95,15 +99,20 @@ class Mla(Spec):
     q_lora_rank: Width | None = None
     """None projects queries directly."""
     kv_lora_rank: Width
+    """The width of the latent for keys and values."""
     qk_nope_dim: Width
+    """Dimensions of a query or key head that do not rotate."""
     qk_rope_dim: Width
+    """Dimensions of a query or key head that rotate."""
     v_head_dim: Width
+    """Dimensions of a value head."""
 
 
 class SlidingWindow(Spec):
     """Attention that looks back a fixed number of tokens."""
 
     tokens: Count = Field(le=MAX_TOKENS)
+    """Tokens that a query sees, itself among them."""
     full_every: Count | None = None
     """Each `full_every`-th layer attends to the whole sequence; None means that no layer does."""
 
@@ -140,28 +149,41 @@ class Model(Input):
     """The architecture. Defaults are Llama's."""
 
     name: str = Field(default="model", max_length=255)
+    """A label for reports, and the default name of the job."""
     layers: Count = Field(le=MAX_LAYERS)
+    """Transformer layers."""
     hidden: Width
+    """The hidden size."""
     ffn_hidden: Width
+    """The inner width of a dense MLP."""
     heads: Width
+    """Attention heads."""
     # A factory may run although a key is missing, which is then the error to report.
     kv_heads: Width = Field(default_factory=lambda given: given.get("heads", 1))
+    """Key and value heads. They divide heads, which is the default."""
     head_dim: Width = Field(
         default_factory=lambda given: max(1, given.get("hidden", 1) // given.get("heads", 1))
     )
+    """The default is hidden / heads."""
     vocab: Count = Field(le=2**24)
+    """Tokens in the vocabulary, unpadded."""
     gated_mlp: bool = True
+    """The MLP has a gate, as SwiGLU does."""
     tied_embeddings: bool = False
+    """The output layer shares the embedding's weights."""
     moe: Moe | None = None
     mla: Mla | None = None
     sliding_window: SlidingWindow | None = None
     mtp_layers: CountOrZero = Field(default=0, le=64)
     """Extra layers that predict further tokens, after the last of `layers`."""
     norm: Literal["rmsnorm", "layernorm"] = "rmsnorm"
+    """The kind of normalisation."""
     activation: Literal["silu", "gelu", "quick_gelu", "squared_relu"] = Field(
         default_factory=lambda given: "silu" if given.get("gated_mlp") else "gelu"
     )
+    """The default is silu in a gated MLP, and else gelu."""
     position: Literal["rope", "learned", "none"] = "rope"
+    """How positions are encoded."""
     max_positions: Positions | None = None
     """Rows of a learned position table. It is not the training length."""
     rope_base: Number | None = None

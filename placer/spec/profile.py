@@ -18,23 +18,29 @@ class PeakTflops(Spec):
     """Dense tensor-core peaks. None means that the GPU lacks the type."""
 
     bf16: Number
+    """TFLOP/s at 16 bits."""
     fp8: Number | None = None
+    """TFLOP/s at 8 bits."""
     fp4: Number | None = None
+    """TFLOP/s at 4 bits."""
 
 
 class Gpu(Spec):
     """One GPU, from its data sheet."""
 
     name: str
+    """The GPU's name, for reports."""
     compute_capability: Count
     """80 Ampere, 90 Hopper, 100 Blackwell."""
     sms: Count = 132
+    """Streaming multiprocessors."""
     peak_tflops: PeakTflops
     memory_mib: Count
     """As the driver reports it."""
     reserved_mib: CountOrZero = 750
     """What the driver keeps of that. Captures from A100 to GB300 show 480 to 947."""
     hbm_gb_per_s: Number
+    """Memory bandwidth, in GB/s."""
 
     @model_validator(mode="after")
     def _has_memory_to_use(self) -> Self:
@@ -61,10 +67,15 @@ class FabricDefaults(Spec):
     """What a cluster's `fabric` section is taken to say where it says nothing."""
 
     kind: Annotated[FabricKind, any_case()]
+    """The kind of network. ethernet has no RDMA."""
     nics_per_node: Count
+    """Compute NICs in a node."""
     nic_speed_gbps: Gbps = Field(alias="nic_speed")
+    """Of one NIC, with its unit, such as 400 Gb/s."""
     rail_optimized: bool
+    """Whether NIC i of each node goes to switch i."""
     sharp: bool
+    """Whether the switches can reduce (SHARP)."""
     adaptive_routing: bool = Field(default_factory=lambda given: given.get("kind") == "infiniband")
     """The default is what NCCL assumes for this kind."""
 
@@ -73,9 +84,12 @@ class Profile(Input):
     """A resolved profile: what it extends is already merged in."""
 
     name: str
+    """A label for reports. The default is the file's name."""
     description: str = ""
+    """One line, for `placer profiles`."""
     gpu: Gpu
     gpus_per_node: Count
+    """GPUs in a node."""
     nvlink: NvLink
     host: Host = Field(default_factory=Host)
     fabric: FabricDefaults

@@ -17,9 +17,11 @@ class Training(Input):
     """The `training` section of model.yaml."""
 
     seq_len: Count = Field(le=MAX_TOKENS)
+    """Tokens in a sequence, such as 8192 or 8k."""
     global_batch: Count
     """Sequences per optimizer step."""
     precision: Precision = "bf16"
+    """The type in which the layers' GEMMs run."""
     grad_dtype: Literal["fp32", "bf16", "fp16"] = Field(
         default_factory=lambda given: "fp16" if given.get("precision") == "fp16" else "fp32"
     )
@@ -27,6 +29,7 @@ class Training(Input):
     optimizer_dtype: Literal["fp32", "bf16"] = "fp32"
     """Adam's moments. bf16 turns on the precision-aware optimizer."""
     fp8_attention: bool = False
+    """Attention runs in fp8 too."""
     capacity_factor: Annotated[Number, Field(le=1024)] | None = None
     """Experts drop tokens past this multiple of an even share, and pad up to it."""
     router_imbalance: Number = Field(default=1.0, ge=1.0, le=8.0)
@@ -34,6 +37,7 @@ class Training(Input):
     fused_attention: bool = True
     """False stores the attention scores, as software before FlashAttention did."""
     cuda_graphs: bool = False
+    """Each layer runs as a CUDA graph."""
     software_year: Number = Field(default=NEWEST_SOFTWARE_YEAR, ge=2019, le=2100)
     """When the training stack was released: 2025.5 is July 2025."""
 

@@ -87,6 +87,8 @@ def test_what_a_plan_stores_validates():
         ("model", "model: llama3-8b, launch: {container: {workdir: /a}}", False),
         ("model", "model: llama3-8b, megatron_release: 0.12", False),
         ("model", "model: {layers: 2}", False),
+        ("model", "model: {preset: llama3-8b, hidden: 8388608}", False),
+        ("model", "model: {preset: llama3-8b, layers: 0}", False),
         ("model", f"model: {{{SIZES}, moe: {{top_k: 4}}}}", False),
         ("model", f"model: {{{SIZES}, haeds: 4}}", False),
         ("model", "model: llama3-8b, layout: {tp: 0}", False),

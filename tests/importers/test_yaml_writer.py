@@ -29,6 +29,7 @@ def test_text_that_looks_like_something_else_stays_text(text):
 @given(TEXT, st.booleans())
 @settings(deadline=None, max_examples=200)
 @example("run: “b”\u3000again " * 9, False)
+@example("a" * 71 + "  b", False)
 def test_any_text_survives_being_wrapped(text, indent_dashes):
     data = {"key": text, "list": [text], "entries": [{"key": text}]}
     assert read_back(data, indent_dashes=indent_dashes) == [data, data]

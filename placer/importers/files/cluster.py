@@ -44,24 +44,32 @@ class WrittenFabric(Spec):
     kind: FabricKind | None = None
     nics_per_node: Nics | None = None
     nic_speed: Gbps | None = None
+    """Of one NIC, with its unit, such as 400 Gb/s."""
     rail_optimized: bool | None = None
     sharp: bool | None = None
     adaptive_routing: bool | None = None
     switches: Annotated[tuple[Switch, ...], LIMITED] = ()
     nodes_per_leaf: Count | None = None
+    """In place of `switches`: even leaves under one spine."""
     oversubscription: Ratio = 1.0
+    """Of each leaf that nodes_per_leaf makes, as 2 or 2:1."""
 
 
 class WrittenCluster(Spec):
     """cluster.yaml as a user may write it, once a count of nodes has become names."""
 
     profile: Any
+    """A shipped profile's name, the path to your own, or one inline."""
     nodes: Hosts
+    """A Slurm hostlist, a list of names, or a count."""
     named_nodes: bool = True
     exclude: Hosts = ()
     fabric: WrittenFabric = Field(default_factory=WrittenFabric)
+    """The scale-out network. The profile has the defaults."""
     nvlink_domains: Annotated[tuple[NvLinkDomain, ...], LIMITED] | None = None
+    """The racks, where NVLink spans nodes."""
     degraded: Annotated[tuple[Degraded, ...], LIMITED] = ()
+    """Nodes with a missing or slow NIC."""
     assumed: tuple[str, ...] = Field(default=(), fail_fast=True)
 
 

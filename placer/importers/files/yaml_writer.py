@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.emitter import RoundTripEmitter
 from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
-# Hostlists, bus IDs, whatever is not plain ASCII, and what some reader may take for a number.
-_NEEDS_QUOTES = re.compile(r"[\[:]|[^ -~]|^[-+]?[0-9.][0-9_.eEo+-]*$")
+# Hostlists, bus IDs, what is not ASCII with single spaces, and what may be taken for a number.
+_NEEDS_QUOTES = re.compile(r"[\[:]|[^ -~]|  |^[-+]?[0-9.][0-9_.eEo+-]*$")
 
 
 class Quoted(str):

@@ -50,7 +50,7 @@ def block_conf(cluster: Cluster) -> str:
     """topology.conf for `TopologyPlugin=topology/block`."""
     found = blocks(cluster)
     # Before 25.05 a block below the base size is fatal.
-    smallest, largest = _size_range(found)
+    smallest, largest = min(sizes := [len(block.nodes) for block in found]), max(sizes)
     lines = [f"BlockName={block.name} Nodes={compress(block.nodes)}" for block in found]
     lines.append(f"BlockSizes={','.join(map(str, _block_sizes(cluster, found, smallest)))}")
     notes = [f"A block is {'an NVLink domain' if cluster.nvlink_domains else 'a leaf'}."]
@@ -76,7 +76,7 @@ def topology_yaml(cluster: Cluster, *, block_default: bool) -> str:
         for switch in _switches(cluster)
     ]
     block = {
-        "block_sizes": _block_sizes(cluster, found, _size_range(found)[1]),
+        "block_sizes": _block_sizes(cluster, found, max(len(held) for _, held in found)),
         "blocks": [
             {"block": Quoted(name), "nodes": Quoted(compress(held))} for name, held in found
         ],
@@ -136,11 +136,6 @@ def _slurm_names(names: Sequence[str]) -> list[str]:
             candidate = f"{plain}_{copies}"
         taken[candidate] = None
     return list(taken)
-
-
-def _size_range(found: Sequence[Block]) -> tuple[int, int]:
-    sizes = [len(block.nodes) for block in found]
-    return min(sizes), max(sizes)
 
 
 def _block_sizes(cluster: Cluster, found: Sequence[Block], base: int) -> list[int]:
