@@ -3,14 +3,19 @@
 import textwrap
 
 from placer.emit.shell import quote
-from placer.emit.yaml_text import yaml_text
+from placer.importers.files.yaml_writer import yaml_text
 from placer.spec.plan import PlanData
 from placer.trainers.megatron.flags import megatron_caveats, megatron_config
 from placer.trainers.megatron.flags.extras import BUCKET_FLAG, grouped, own_bucket_parameters
 
 
+def files(plan: PlanData) -> dict[str, str]:
+    """Megatron's files by name."""
+    return {"megatron.yaml": megatron_yaml(plan), "megatron_args.sh": megatron_args_sh(plan)}
+
+
 def megatron_yaml(plan: PlanData) -> str:
-    """megatron.yaml."""
+    """megatron.yaml, which holds the config fields in Megatron-Bridge's sections."""
     notes = [
         f"Megatron Core {plan.job.megatron_release} settings for {plan.layout.gpus} GPUs, in "
         "Megatron-Bridge's sections. Lay them over a recipe, which gives the data, the tokenizer, "
