@@ -3,12 +3,8 @@
 import functools
 from typing import Any, NamedTuple
 
-from placer.advise.run_settings import (
-    job_of,
-    layout_of,
-    may_have_bf16_moments,
-    micro_batch_is_unknown,
-)
+from placer.advise.run_notes import with_noted_settings
+from placer.advise.run_settings import job_of, layout_of
 from placer.cost.estimate import estimate
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic, segment_nodes
@@ -56,6 +52,7 @@ class Case(NamedTuple):
 
 
 def case_of(run: Run) -> Case:
+    run = with_noted_settings(run)
     job = job_of(run)
     layout = layout_of(run, job)
     profile = profile_for(
@@ -70,10 +67,7 @@ def case_of(run: Run) -> Case:
     if network.has_racks:
         network = Network(_in_whole_racks(network.cluster, segment_nodes(layout, network)))
     routes = JobTraffic(job.model, layout, network).routes(network.usable)
-    case = Case(job, layout, network.cluster, routes)
-    if may_have_bf16_moments(run) and not case.predict().fits:
-        case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))
-    return _with_largest_micro_batch(case) if micro_batch_is_unknown(run) and run.pp == 1 else case
+    return _sized_to_fit(Case(job, layout, network.cluster, routes), run)
 
 
 def lacks_precision(profile: Profile, job: Job) -> bool:
@@ -83,13 +77,20 @@ def lacks_precision(profile: Profile, job: Job) -> bool:
     return training.quantized and narrow is None
 
 
-def _with_largest_micro_batch(case: Case) -> Case:
-    """With no pipeline to fill, people run the largest that fits."""
-    microbatches = case.layout.microbatches(case.job.training.global_batch)
-    for factor in reversed(divisors(microbatches)):
-        layout = case.layout.model_copy(update={"micro_batch": case.layout.micro_batch * factor})
-        if (larger := case._replace(layout=layout)).predict().fits:
-            return larger
+def _sized_to_fit(case: Case, run: Run) -> Case:
+    """Choose the unpublished settings that `sized_to_fit` names, by our own memory estimate.
+
+    No other input depends on a prediction. These runs' `fits` verdicts are no independent test.
+    """
+    unknown = run.sized_to_fit or ()
+    if "optimizer_dtype" in unknown and run.optimizer_dtype is None and not case.predict().fits:
+        case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))
+    # With no pipeline to fill, people run the largest micro-batch that fits.
+    if "micro_batch" in unknown and run.pp == 1:
+        for factor in reversed(divisors(case.layout.microbatches(run.global_batch))):
+            layout = case.layout.model_copy(update={"micro_batch": run.micro_batch * factor})
+            if (larger := case._replace(layout=layout)).predict().fits:
+                return larger
     return case
 
 

@@ -66,7 +66,8 @@ def test_names_and_measurements_do_not_enter_a_prediction(tmp_path, rows):
 
 
 def test_a_row_is_priced_exactly_as_evaluate_prices_it(tmp_path, rows):
-    (predicted,) = accuracy(table(tmp_path, rows["dgxc-025"] | {"framework": "", "year": ""})).runs
+    undated = dict.fromkeys(("framework", "year", "software_date"), "")
+    (predicted,) = accuracy(table(tmp_path, rows["dgxc-025"] | undated)).runs
     training = {"seq_len": 8192, "global_batch": 2048, "grad_dtype": "bf16"}
     plan = placer.evaluate(
         {"model": "llama3-70b", "training": training},
@@ -84,6 +85,8 @@ def test_a_row_is_priced_exactly_as_evaluate_prices_it(tmp_path, rows):
         ({"layers": "many"}, "layers"),
         ({"gpu": "tpu"}, "no profile is known for tpu"),
         ({"ep": "4"}, "ep 4 does not divide"),
+        ({"stage_layers": "40 39"}, "stage_layers has 79 layers in 2 chunks"),
+        ({"dispatcher": "fast"}, "dispatcher"),
         ({"kv_heads": "7"}, "kv_heads"),
         ({"gpu": "a100-80gb", "precision": "fp8"}, "cannot run fp8"),
         ({"gpu": "h100", "precision": "nvfp4"}, "cannot run nvfp4"),

@@ -87,6 +87,14 @@ def test_a_column_under_another_name_is_not_left_to_its_default(tmp_path, column
         read(tmp_path, CLEAN.replace("gated_mlp", column))
 
 
-@pytest.mark.parametrize("column", ["tflops", "pp_overlap", "tp_size", "note", "date"])
+@pytest.mark.parametrize(
+    "column", ["tflops", "pp_overlap", "tp_size", "note", "date", "cuda_graph"]
+)
 def test_a_column_of_the_users_own_is_passed_over(tmp_path, column):
     assert read(tmp_path, CLEAN.replace("gated_mlp", column)) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize("cell", ["8 12 12", '"8,12,12"', '"[8, 12, 12]"'])
+def test_a_list_is_split_at_spaces_or_commas(tmp_path, cell):
+    (run,) = read(tmp_path, CLEAN.replace("step_s", "stage_layers").replace("12.91", cell))
+    assert run["stage_layers"] == (8, 12, 12)

@@ -1,4 +1,4 @@
-"""A table of training runs. docs/accuracy.md describes the columns."""
+"""A table of training runs. measured/README.md describes the columns."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -17,20 +18,47 @@ from placer.errors import InputError
 from placer.importers.files.table import Row, read_table
 from placer.importers.files.text import PathLike
 from placer.spec.accuracy import BadRun
-from placer.spec.layout import Recompute, Sharding
-from placer.spec.training import Precision
+from placer.spec.layout import CpComm, Dispatcher, Recompute, RecomputeModule, Sharding
+from placer.spec.training import NEWEST_SOFTWARE_YEAR, Precision
 
 _TEXT_COLUMNS = ("id", "source", "sweep", "framework", "model", "notes")
 _UNKNOWN = ("n/a", "na", "nan", "null", "#n/a", "-", "?")
-_ZERO_IS_NONE = ("vpp", "ep", "etp", "nics_per_node", "nic_gbps", "step_s", "peak_mem_gib")
+_LIST_COLUMNS = ("recompute_modules", "stage_layers", "sized_to_fit")
+_DECIMALS = ("step_s", "peak_mem_gib", "nic_gbps", "year", "capacity_factor")
+_ZERO_IS_NONE = (
+    *("vpp", "ep", "etp", "nics_per_node", "nic_gbps", "step_s", "peak_mem_gib"),
+    *("sliding_window", "full_attention_every", "capacity_factor", "recompute_layers"),
+)
 _UNITS = {"step_s": "s|sec", "peak_mem_gib": "GiB", "nic_gbps": "Gb/s|Gbps|gbps"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,. '_])\d{3})(?:\1\d{3})*")
 
 
-class Run(BaseModel):
-    """One row. A measurement may be missing, and so may anything that has a usual value."""
+class _Settings(BaseModel):
+    """The columns that a table may give as text in `notes` and `framework` instead."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False)
+
+    software_date: str | None = Field(default=None, pattern=r"^20[0-9]{2}-(0[1-9]|1[0-2])\b")
+    moe_every: PositiveInt | None = None
+    mtp_layers: NonNegativeInt | None = None
+    sliding_window: PositiveInt | None = None
+    full_attention_every: PositiveInt | None = None
+    routing: Literal["real", "balanced", "dropped"] | None = None
+    capacity_factor: PositiveFloat | None = None
+    fp8_attention: bool | None = None
+    cuda_graphs: bool | None = None
+    interleaved: bool | None = None
+    stage_layers: tuple[NonNegativeInt, ...] | None = None
+    recompute_layers: PositiveInt | None = None
+    recompute_modules: tuple[RecomputeModule, ...] | None = None
+    cp_comm: CpComm | None = None
+    dispatcher: Dispatcher | None = None
+    ep_overlap: bool | None = None
+    sized_to_fit: tuple[Literal["micro_batch", "optimizer_dtype"], ...] | None = None
+
+
+class Run(_Settings):
+    """One row. A measurement may be missing, and so may anything that has a usual value."""
 
     id: str
     place: str = ""
@@ -97,6 +125,22 @@ class Run(BaseModel):
     peak_mem_gib: PositiveFloat | None = None
     mem_kind: str = ""
 
+    @property
+    def release_year(self) -> float:
+        """When the software was released: the middle of its month or year, or else now."""
+        if date := self.software_date:
+            return int(date[:4]) + (int(date[5:7]) - 0.5) / 12
+        if self.year is None:
+            return NEWEST_SOFTWARE_YEAR
+        return max(2019, self.year + 0.5 if self.year == int(self.year) else self.year)
+
+    @property
+    def virtual_stages(self) -> int:
+        """Chunks per pipeline rank. Interleaving of unknown depth is taken as 2 layers a chunk."""
+        if self.pp == 1:
+            return 1
+        return self.vpp or (max(2, self.layers // self.pp // 2) if self.interleaved else 1)
+
 
 REQUIRED = [
     name for name, field in Run.model_fields.items() if field.is_required() and name != "id"
@@ -105,7 +149,9 @@ REQUIRED = [
 
 def read_runs(path: PathLike) -> list[Run | BadRun]:
     """Every row, in order. One bad row does not stop the others."""
-    priced = [name for name in Run.model_fields if name not in (*_TEXT_COLUMNS, "place")]
+    # A table that gives its settings as text may have columns of its own with names like theirs.
+    optional = (*_TEXT_COLUMNS, "place", *_Settings.model_fields)
+    priced = [name for name in Run.model_fields if name not in optional]
     rows = read_table(path, REQUIRED, priced)
     return [_read(row, number) for number, row in enumerate(rows, start=1)]
 
@@ -135,9 +181,11 @@ def _value(column: str, cell: str, row: Row) -> Any:
     if unit := _UNITS.get(column):
         cell = re.sub(rf"(?<=\d) ?(?:{unit})$", "", cell)
     cell = cell.lower()
+    if column in _LIST_COLUMNS:
+        return re.findall(r"[^\s,;+\[\]]+", cell)
     if not cell[0].isdigit() or column == "gpu":
         return cell
-    if column not in ("step_s", "peak_mem_gib", "nic_gbps", "year"):
+    if column not in _DECIMALS:
         if cell.endswith("k") and cell[:-1].isdigit():
             return int(cell[:-1]) * 1024
         return re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else re.sub(r"[.,]0+$", "", cell)

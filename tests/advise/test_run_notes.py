@@ -2,8 +2,10 @@
 
 import pytest
 
+from placer.advise.run_notes import with_noted_settings
 from placer.advise.run_settings import job_of, layout_of
-from placer.importers.files.runs import Run
+from placer.importers.files.runs import Run, read_runs
+from tests.helpers.paths import ROOT
 
 SHAPE = {"layers": 80, "hidden": 8192, "ffn_hidden": 28672, "heads": 64, "vocab": 128256}
 EXPERTS = {"experts": 8, "top_k": 2, "ep": 8, "pp": 4}
@@ -13,6 +15,7 @@ def settings(notes, **columns):
     run = Run(
         id="a", gpu="h100", gpus=64, seq_len=8192, global_batch=128, notes=notes, **SHAPE, **columns
     )
+    run = with_noted_settings(run)
     job = job_of(run)
     return job.training, layout_of(run, job)
 
@@ -54,3 +57,25 @@ def test_a_denied_setting_stays_off():
 def test_the_experts_all_to_all_is_not_taken_for_context_parallelisms():
     _, layout = settings("EP a2a overlap", cp=2, **EXPERTS)
     assert (layout.ep_overlap, layout.cp_comm) == (True, "p2p")
+
+
+def test_a_column_wins_over_the_text():
+    notes = "deepep; cuda graphs; capacity factor 2; recompute 5 layers"
+    columns = {"dispatcher": "allgather", "cuda_graphs": False, "routing": "real"}
+    columns |= {"recompute": "selective", "recompute_modules": ["mlp"]}
+    columns |= {"framework": "nemo-24.05", "software_date": "2025-02"}
+    training, layout = settings(notes, **EXPERTS, **columns)
+    assert (layout.dispatcher, layout.recompute_modules) == ("allgather", ("mlp",))
+    assert (training.cuda_graphs, training.capacity_factor) == (False, None)
+    assert training.software_year == 2025.125  # the middle of February
+
+
+def test_the_embedding_and_the_loss_can_take_a_layers_place():
+    # 82 slots over 4 stages are 20, 20, 21 and 21.
+    _, layout = settings("embedding and loss each take one layer slot", pp=4)
+    assert layout.stage_layers == [19, 20, 21, 20]
+
+
+def test_the_published_table_has_every_setting_in_a_column():
+    runs = read_runs(ROOT / "measured/runs.csv")
+    assert [run.id for run in runs if with_noted_settings(run) != run] == []
