@@ -118,7 +118,7 @@ def _derive(
 
 
 def _size(model: Path, cluster: Path, options: dict[str, Any], as_json: bool) -> None:
-    from placer.advise.bandwidth.workers import default_workers
+    from placer.advise.bandwidth.solving import default_workers
     from placer.report.terminal.bandwidth import sizing_report
 
     options.setdefault("workers", default_workers())

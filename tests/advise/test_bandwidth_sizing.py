@@ -1,8 +1,7 @@
 """`placer.bandwidth`, against byte counts worked by hand and against `solve` itself."""
 
-import os
-from contextlib import closing
-from functools import cache, partial
+import multiprocessing
+from functools import cache
 
 import pytest
 from pytest import approx
@@ -12,7 +11,6 @@ from placer.advise.bandwidth import answer, fabrics, solving
 from placer.advise.bandwidth.changes import first_inefficient
 from placer.advise.bandwidth.demand import demands, hungriest_of
 from placer.advise.bandwidth.solving import Solver
-from placer.advise.bandwidth.workers import Workers
 from placer.cost.traffic import burst_s
 from placer.importers.files.cluster import load_cluster
 from placer.planner.inputs import pinned_job
@@ -252,15 +250,13 @@ def test_verify_passes_a_fabric_from_the_acceptance_floor_up(tmp_path, share, st
 def test_workers_give_the_same_answer(monkeypatch):
     monkeypatch.setattr(solving, "WORTH_WORKERS_S", 0)
     alone = placer.bandwidth(JOB, CLUSTER, nodes=4, layout=PINS)
-    assert placer.bandwidth(JOB, CLUSTER, nodes=4, layout=PINS, workers=2) == alone
+    children = []
 
+    def count_children(_):
+        children.append(len(multiprocessing.active_children()))
 
-def test_the_work_of_a_worker_that_dies_is_done_here():
-    with closing(Workers(2)) as workers:
-        assert list(workers.map(partial(square_or_die, os.getpid()), [1, 2, 3])) == [1, 4, 9]
-
-
-def square_or_die(parent, number):
-    if number == 2 and os.getpid() != parent:
-        os._exit(1)
-    return number**2
+    pooled = placer.bandwidth(
+        JOB, CLUSTER, nodes=4, layout=PINS, workers=2, progress=count_children
+    )
+    assert pooled == alone
+    assert (max(children), multiprocessing.active_children()) == (2, [])

@@ -10,7 +10,6 @@ from placer.advise.bandwidth.comparison import Stalls
 from placer.advise.bandwidth.demand import demands, hungriest_of
 from placer.advise.bandwidth.derivation import FP8_CAVEAT
 from placer.advise.bandwidth.solving import Solved, Solver
-from placer.advise.bandwidth.workers import Workers
 from placer.errors import InputError
 from placer.fabric.routes import NVLINK
 from placer.importers.files.cluster import load_cluster
@@ -55,8 +54,7 @@ def bandwidth(
     gpus = inputs.asked_gpus(given, nodes, None)
     rows: list[FabricResult] = []
     terms = None
-    with closing(Workers(workers)) as pool:
-        solver = Solver(time_limit, progress, pool)
+    with closing(Solver(time_limit, progress, workers)) as solver:
         plan = solver.best("the cluster as given", job, given, gpus)
         used = len(plan.placed.nodes)
         if any(route.tier != NVLINK for route in plan.placed.routes.values()):

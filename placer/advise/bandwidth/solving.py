@@ -1,11 +1,16 @@
-"""The solves behind a sizing."""
+"""The searches behind a sizing, which may run in several processes."""
 
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from placer.advise.bandwidth.workers import Workers
 from placer.cost.estimate import estimate
 from placer.cost.model import CostModel
 from placer.fabric.job_traffic import JobTraffic
@@ -29,6 +34,8 @@ LATER_LIMIT_S = 5.0
 """For each search after the first, unless a limit is given."""
 WORTH_WORKERS_S = 0.15
 """If the first search is quicker, the rest end before more processes would have paid."""
+MOST_DEFAULT_WORKERS = 8
+"""A login node has many cores, and many users."""
 
 
 class Question(NamedTuple):
@@ -93,11 +100,10 @@ class Solved(NamedTuple):
 class Solver:
     """Runs `solve`'s search. Ctrl-C is not caught: it must end them all, not just this one."""
 
-    def __init__(
-        self, limit_s: float | None, progress: Progress | None, workers: Workers | None = None
-    ) -> None:
+    def __init__(self, limit_s: float | None, progress: Progress | None, workers: int = 1) -> None:
         self._limit_s, self._progress = limit_s, progress or (lambda _: None)
-        self._workers = workers or Workers(1)
+        self._workers = workers
+        self._pool: ProcessPoolExecutor | None = None
         self.gaps: list[float] = []
         """Of each search so far."""
 
@@ -106,15 +112,19 @@ class Solver:
         self._announce(name)
         run, started_s = Run(job, Network(cluster), Clock(self._limit_s), None), time.process_time()
         choice, gap = _search(run, Sizes.exactly(gpus) if gpus else run.any_size())
-        if time.process_time() - started_s < WORTH_WORKERS_S:
-            self._workers = Workers(1)
+        if self._workers > 1 and time.process_time() - started_s >= WORTH_WORKERS_S:
+            # Not forked, since the progress line has a thread.
+            context = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(self._workers, context, _prepare_worker)
         self.gaps.append(gap)
         return choice.priced(run.cost, run.network, gap)
 
     def each(self, questions: Mapping[K, Question]) -> dict[K, Solved]:
-        """Without those for which nothing fits."""
+        """The best plan for each question, leaving out those for which nothing fits."""
         limit_s = LATER_LIMIT_S if self._limit_s is None else self._limit_s
-        answers = self._workers.map(partial(_answer, limit_s), list(questions.values()))
+        map_all = self._pool.map if self._pool else map
+        with _interrupts_ignored():
+            answers = map_all(partial(_answer, limit_s), questions.values())
         solved = {}
         for key, (name, job, cluster, _) in questions.items():
             self._announce(name)
@@ -124,6 +134,10 @@ class Solver:
                 cost = cost_model(job, cluster.profile, cluster.fabric)
                 solved[key] = choice.priced(cost, Network(cluster), gap)
         return solved
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
     def _announce(self, name: str) -> None:
         self._progress(f"search {len(self.gaps) + 1}: {name}")
@@ -139,3 +153,31 @@ def _answer(limit_s: float, question: Question) -> tuple[_Choice, float] | None:
 def _search(run: Run, sizes: Sizes) -> tuple[_Choice, float]:
     solution = run.best(sizes, "step-time", 1)
     return _Choice.of(solution.plans[0]), solution.gap
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_DEFAULT_WORKERS)
+
+
+@contextlib.contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C during its imports prints no traceback."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """If the parent is killed, the pool's queue would keep this process waiting for good."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
