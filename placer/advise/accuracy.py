@@ -1,11 +1,89 @@
-"""Predict a table of runs with the cost model that `solve` uses."""
+"""Predict a table of runs with the cost model that `solve` uses, and score the predictions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from placer.advise.cases import case_of
-from placer.advise.scores import Predicted, score
 from placer.errors import InputError
 from placer.importers.files.runs import Run, read_runs
 from placer.importers.files.text import PathLike
-from placer.spec.accuracy import Accuracy, BadRun, Prediction, Summary
+from placer.spec.accuracy import Accuracy, BadRun, Errors, Prediction, Scores, Summary, Verdicts
+from placer.spec.estimate import Estimate
+
+RECENT_YEAR = 2024
+
+
+class Predicted(NamedTuple):
+    run: Run
+    estimate: Estimate
+
+    @property
+    def step_error(self) -> float | None:
+        """Signed: above 0 where the prediction is too slow."""
+        return self.estimate.step_s / self.run.step_s - 1 if self.run.step_s else None
+
+    @property
+    def memory_error(self) -> float | None:
+        if self.run.mem_kind != "allocated" or not self.run.peak_mem_gib:
+            return None
+        return self.estimate.peak_memory_gib / self.run.peak_mem_gib - 1
+
+
+def is_recent(run: Run) -> bool:
+    """One with no year is taken to be."""
+    return (run.year or RECENT_YEAR) >= RECENT_YEAR
+
+
+def errors(signed: Sequence[float | None]) -> Errors | None:
+    known = np.array([error for error in signed if error is not None])
+    if not len(known):
+        return None
+    sizes = np.abs(known)
+    return Errors(
+        count=len(known),
+        median=float(np.median(sizes)),
+        mean=float(sizes.mean()),
+        p90=float(np.percentile(sizes, 90)),
+        worst=float(sizes.max()),
+        bias=float(np.median(known)),
+    )
+
+
+def score(rows: Sequence[Predicted]) -> Scores:
+    dense = [row for row in rows if row.run.experts <= 1]
+    recent = [row.step_error for row in dense if is_recent(row.run)]
+    older = [row.step_error for row in dense if not is_recent(row.run)]
+    ran = [row for row in rows if not row.run.oom and (row.run.oom is False or row.run.step_s)]
+    return Scores(
+        step_time=errors([row.step_error for row in rows]),
+        dense_since_2024=errors(recent),
+        dense_before_2024=errors(older),
+        moe=errors([row.step_error for row in rows if row.run.experts > 1]),
+        sweep_regret=errors(list(regrets(rows).values())),
+        allocated_memory=errors([row.memory_error for row in rows]),
+        ran_called_fits=_verdicts([row.estimate.fits for row in ran]),
+        oom_called_so=_verdicts([not row.estimate.fits for row in rows if row.run.oom]),
+    )
+
+
+def regrets(rows: Sequence[Predicted]) -> dict[str, float]:
+    """Of sweeps at one GPU count. Where it varies, the largest wins and nothing is tested."""
+    sweeps: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
+    for run, estimate in rows:
+        if run.sweep and run.step_s:
+            sweeps[run.sweep].append((estimate.step_s, run.step_s, run.gpus))
+    return {
+        name: min(runs)[1] / min(measured_s for _, measured_s, _ in runs) - 1
+        for name, runs in sweeps.items()
+        if len(runs) > 1 and len({gpus for *_, gpus in runs}) == 1
+    }
+
+
+def _verdicts(right: list[bool]) -> Verdicts | None:
+    return Verdicts(count=len(right), right=sum(right) / len(right)) if right else None
 
 
 def accuracy(runs: PathLike) -> Accuracy:

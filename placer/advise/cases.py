@@ -1,23 +1,23 @@
-"""A run, ready to be priced: its job and layout, packed on a non-blocking fabric."""
+"""A row of a table of runs, ready to be priced: its job and layout, on a non-blocking fabric."""
 
 import functools
 from typing import Any, NamedTuple
 
 from placer.advise.run_notes import with_noted_settings
-from placer.advise.run_settings import job_of, layout_of
 from placer.cost.estimate import estimate
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic, segment_nodes
 from placer.fabric.network import Network
 from placer.fabric.routes import Routes
 from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run
 from placer.search.layout.space import divisors
 from placer.spec.cluster import Cluster, NvLinkDomain
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
-from placer.spec.layout import Layout
+from placer.spec.layout import Layout, even_stages
 from placer.spec.profile import Profile
 from placer.trainers import cost_model
 
@@ -31,6 +31,8 @@ FABRIC_KINDS = {
     "ethernet": "ethernet",
 }
 """Other RDMA fabrics are priced as the nearest kind."""
+OVERLAP_SINCE_YEAR = 2023.0
+"""Before this, neither Megatron nor DeepSpeed's pipeline hid data- or pipeline-parallel traffic."""
 
 
 class Case(NamedTuple):
@@ -138,3 +140,131 @@ def _in_whole_racks(cluster: Cluster, segment: int) -> Cluster:
         NvLinkDomain(name=f"rack{i}", nodes=nodes[i : i + size]) for i in range(0, len(nodes), size)
     ]
     return cluster.model_copy(update={"nvlink_domains": tuple(racks)})
+
+
+def job_of(run: Run) -> Job:
+    return load_job({"model": _model(run), "training": _training(run)})
+
+
+def _model(run: Run) -> dict[str, Any]:
+    shape = {"layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab"}
+    model = run.model_dump(include=shape | {"gated_mlp", "tied_embeddings"}, exclude_none=True)
+    if not run.gated_mlp and run.kv_heads in (None, run.heads):
+        model |= {"norm": "layernorm", "position": "learned"}  # GPT's shape, so GPT's parts
+    if run.experts > 1:
+        every = run.moe_every or 1
+        model["moe"] = {
+            "experts": run.experts,
+            "top_k": run.top_k,
+            "expert_ffn_hidden": run.expert_ffn_hidden or run.ffn_hidden,
+            "shared_expert_ffn_hidden": run.shared_expert_ffn_hidden,
+            "dense_layers": run.dense_layers if every == 1 else 0,
+            "every": every,
+        }
+    if run.attention == "mla":
+        dims = {"kv_lora_rank", "qk_nope_dim", "qk_rope_dim", "v_head_dim"}
+        model["mla"] = run.model_dump(include=dims) | {"q_lora_rank": run.q_lora_rank or None}
+    if run.mtp_layers:
+        model["mtp_layers"] = run.mtp_layers
+    if run.sliding_window is not None:
+        full_every = run.full_attention_every
+        model["sliding_window"] = {"tokens": run.sliding_window, "full_every": full_every}
+    return model
+
+
+def _training(run: Run) -> dict[str, Any]:
+    training = run.model_dump(
+        include={"seq_len", "global_batch", "precision", "grad_dtype", "optimizer_dtype"},
+        exclude_none=True,
+    )
+    if run.grad_dtype in ("bf16", "fp16"):
+        training["grad_dtype"] = "fp16" if run.precision == "fp16" else "bf16"
+    if run.experts > 1 and run.capacity_factor is not None:
+        training["capacity_factor"] = run.capacity_factor
+    elif run.experts > 1 and run.routing == "dropped":
+        training["capacity_factor"] = 1.0
+    quantized = run.precision not in ("bf16", "fp16")
+    return training | {
+        "software_year": run.release_year,
+        "fused_attention": run.flash_attention,
+        "fp8_attention": quantized and run.flash_attention and bool(run.fp8_attention),
+        "cuda_graphs": bool(run.cuda_graphs),
+    }
+
+
+def layout_of(run: Run, job: Job) -> Layout:
+    """It is not held to Megatron's rules, since other frameworks ran some of these."""
+    replica, routed = run.tp * run.pp * run.cp, job.model.moe is not None
+    dp = run.dp or run.gpus // replica
+    etp = (run.etp or 1) if routed else 1
+    _check_products(run, dp, etp)
+    vpp = run.virtual_stages
+    sequence_parallel = run.tp > 1 and run.sequence_parallel is not False
+    overlaps = job.training.software_year >= OVERLAP_SINCE_YEAR
+    return Layout(
+        tp=run.tp,
+        pp=run.pp,
+        vpp=vpp,
+        cp=run.cp,
+        ep=run.ep,
+        etp=etp,
+        dp=dp,
+        micro_batch=run.micro_batch,
+        sequence_parallel=sequence_parallel,
+        # A pipeline under FSDP keeps its weights gathered, as the distributed optimizer does.
+        sharding="optimizer" if run.sharding == "fsdp" and run.pp > 1 else run.sharding,
+        stage_layers=_stages(run, job, run.pp * vpp),
+        cp_comm=run.cp_comm or "p2p",
+        dispatcher=run.dispatcher if run.dispatcher and routed else "alltoall",
+        tp_overlap=run.tp_overlap and sequence_parallel and job.model.mla is None,
+        dp_overlap=overlaps if run.dp_overlap is None else run.dp_overlap,
+        pp_overlap=overlaps and vpp > 1,
+        ep_overlap=run.ep > 1 and bool(run.ep_overlap),
+        **_recompute(run, job),
+    )
+
+
+def _check_products(run: Run, dp: int, etp: int) -> None:
+    if (ranks := run.tp * run.pp * run.cp * dp) != run.gpus:
+        raise InputError(
+            f"tp {run.tp} x pp {run.pp} x cp {run.cp} x dp {dp} = {ranks}, but gpus is {run.gpus}"
+        )
+    if run.global_batch < dp * run.micro_batch:
+        raise InputError(
+            f"dp {dp} x micro_batch {run.micro_batch} is over global_batch {run.global_batch}"
+        )
+    if run.gpus // run.pp % (etp * run.ep):
+        raise InputError(
+            f"etp {etp} x ep {run.ep} does not divide a stage's {run.gpus // run.pp} GPUs"
+        )
+    if max(run.experts, 1) % run.ep:
+        raise InputError(f"ep {run.ep} does not divide the {run.experts} experts")
+    if run.pp * (run.vpp or 1) > run.layers + 4 and run.pp > 1:
+        raise InputError(
+            f"pp {run.pp} x vpp {run.vpp} is more chunks than {run.layers} layers fill"
+        )
+
+
+def _stages(run: Run, job: Job, chunks: int) -> list[int]:
+    """The layers of each chunk: as stated, or else the usual split."""
+    if stated := run.stage_layers:
+        if (len(stated), sum(stated)) != (chunks, run.layers):
+            raise InputError(
+                f"stage_layers has {sum(stated)} layers in {len(stated)} chunks, but layers is "
+                f"{run.layers} and pp x vpp is {chunks}"
+            )
+        return list(stated)
+    # Extra prediction layers weigh on the last chunk, so it gets only what the others leave.
+    full = -(-run.layers // chunks)
+    if job.model.mtp_layers and run.layers >= full * (chunks - 1):
+        return [*[full] * (chunks - 1), run.layers - full * (chunks - 1)]
+    return even_stages(run.layers, chunks)
+
+
+def _recompute(run: Run, job: Job) -> dict[str, Any]:
+    if run.recompute_layers:
+        return {"recompute": "full", "recompute_layers": run.recompute_layers}
+    if run.recompute != "selective":
+        return {"recompute": run.recompute}
+    usual = "mla_up_proj" if job.model.mla else "core_attn"
+    return {"recompute": "selective", "recompute_modules": run.recompute_modules or (usual,)}

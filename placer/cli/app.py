@@ -6,20 +6,13 @@ from typing import Annotated
 import typer
 
 from placer.cli import streams
-from placer.cli.accuracy import accuracy
+from placer.cli.advice import accuracy, calibrate, check, verify
 from placer.cli.bandwidth import bandwidth
-from placer.cli.calibrate import calibrate
-from placer.cli.check import check
 from placer.cli.emit import emit
-from placer.cli.evaluate import evaluate
 from placer.cli.imports import import_group
 from placer.cli.options import Json
-from placer.cli.place import place
-from placer.cli.profiles import profiles
-from placer.cli.replan import replan
-from placer.cli.schema import schema
-from placer.cli.solve import solve
-from placer.cli.verify import verify
+from placer.cli.planning import evaluate, place, replan, solve
+from placer.cli.reference import profiles, schema
 from placer.errors import InputError
 
 COMMANDS = (

@@ -7,8 +7,7 @@ import typer
 
 import placer
 from placer.cli import streams
-from placer.cli.options import GlobalBatch, Json, Nodes, SeqLen, path
-from placer.cli.pins import with_layout_flags
+from placer.cli.options import GlobalBatch, Json, Nodes, SeqLen, path, with_layout_flags
 from placer.cli.progress import show_progress
 from placer.errors import InputError
 

@@ -1,20 +1,83 @@
 """`placer import KIND`: print the YAML for files that users already have."""
 
-from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from placer.cli.import_cluster import import_cluster
-from placer.cli.import_model import import_model
-
-KINDS: dict[str, Callable[..., None]] = {"model": import_model, "cluster": import_cluster}
-"""The command for each word that may follow `import`."""
+from placer.cli import streams
+from placer.cli.options import GlobalBatch, Json, SeqLen, path
 
 
 def import_group() -> typer.Typer:
     group = typer.Typer(
         name="import", help="Print the YAML for files that you already have.", rich_markup_mode=None
     )
-    for kind, command in KINDS.items():
-        group.command(kind)(command)
+    group.command("model")(import_model)
+    group.command("cluster")(import_cluster)
     return group
+
+
+def import_model(
+    config: Annotated[
+        Path,
+        typer.Argument(
+            parser=path, metavar="CONFIG", help="A Hugging Face config.json, or its folder."
+        ),
+    ],
+    seq_len: SeqLen = None,
+    global_batch: GlobalBatch = None,
+    as_json: Json = False,
+) -> None:
+    """Print the model.yaml for a Hugging Face config.json.
+
+    With --seq-len and --global-batch it has a `training` section too, and solves as it stands.
+    """
+    from placer.importers.files.job import load_job
+    from placer.importers.huggingface import model as hugging_face
+    from placer.report.model_yaml import model_yaml
+    from placer.spec.parameters import count_parameters
+
+    imported, training = hugging_face.import_model(config), None
+    if seq_len is not None or global_batch is not None:
+        job = load_job({"model": imported.model}, seq_len=seq_len, global_batch=global_batch)
+        training = job.training
+    if not as_json:
+        streams.print_text(model_yaml(imported, training))
+        return
+    answer: dict[str, Any] = {
+        "model": imported.model.model_dump(mode="json"),
+        "parameters": count_parameters(imported.model),
+        "notes": imported.notes,
+    }
+    if training is not None:
+        answer["training"] = training.model_dump(mode="json")
+    streams.print_json(answer)
+
+
+def import_cluster(
+    files: Annotated[
+        list[Path],
+        typer.Argument(parser=path, metavar="FILE...", help="Saved output, in any order."),
+    ],
+    profile: Annotated[
+        str | None,
+        typer.Option(metavar="P", help="A profile's name or path. Left out, the files decide."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a cluster.yaml from what Slurm, nvidia-smi and NCCL show.
+
+    Reads topology.conf, topology.yaml, NCCL topology XML, and the output of scontrol show
+    topology, sinfo, ibnetdiscover, nvidia-smi topo -m, nvidia-smi -L and ibdev2netdev. Each
+    file's kind is told by its content.
+    """
+    from placer.importers.cluster import merge
+
+    imported = merge.import_cluster(files, profile)
+    for warning in imported.warnings:
+        streams.tell(f"warning: {warning}")
+    if as_json:
+        streams.print_json(imported.mapping)
+    else:
+        streams.print_text(imported.yaml)

@@ -1,9 +1,45 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, with a flag for each layout key."""
 
+import functools
+import inspect
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from placer.errors import InputError
+
+SWITCH = None
+
+# Key: (what its value looks like, help). Not read from `Pins`, which --help would have to import.
+FLAGS: dict[str, tuple[str | None, str]] = {
+    "tp": ("N", "Tensor parallelism."),
+    "pp": ("N", "Pipeline parallelism."),
+    "vpp": ("N", "Chunks per pipeline rank; 1 is not interleaved."),
+    "cp": ("N", "Context parallelism."),
+    "ep": ("N", "Expert parallelism."),
+    "etp": ("N", "Tensor parallelism of the experts."),
+    "dp": ("N", "Data parallelism: GPUs / (tp x pp x cp)."),
+    "micro_batch": ("N", "Sequences in a microbatch."),
+    "sequence_parallel": (SWITCH, "Split norms and residuals over the TP group."),
+    "recompute": ("KIND", "none, selective or full."),
+    "recompute_layers": ("N", "Layers of each chunk that full recompute covers."),
+    "recompute_modules": (
+        "NAME,...",
+        "What selective recompute covers: core_attn, layernorm, mla_up_proj, mlp, moe, moe_act.",
+    ),
+    "sharding": ("KIND", "none, optimizer or fsdp."),
+    "rank_order": ("ORDER", "tp-cp-ep-dp-pp or tp-cp-ep-pp-dp."),
+    "stage_layers": ("N,...", "Layers in each of the pp x vpp chunks, in model order."),
+    "cp_comm": ("KIND", "p2p or a2a."),
+    "dispatcher": ("KIND", "alltoall, allgather, deepep or hybridep."),
+    "tp_overlap": (SWITCH, "Run TP collectives beside their GEMMs."),
+    "dp_overlap": (SWITCH, "Reduce gradients and gather weights beside compute."),
+    "pp_overlap": (SWITCH, "Run pipeline sends beside compute."),
+    "ep_overlap": (SWITCH, "Run one microbatch's all-to-all beside another's compute."),
+}
 
 
 def path(text: str) -> Path:
@@ -48,3 +84,43 @@ TimeLimit = Annotated[
         help="Stop searching then, with the best plan so far and its gap.",
     ),
 ]
+
+
+def with_layout_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the flags in the place of the parameter `layout`, which then gets those given."""
+
+    @functools.wraps(command)
+    def flagged(**options: Any) -> None:
+        given = {key: options.pop(key) for key in FLAGS}
+        layout = {key: _checked(key, value) for key, value in given.items() if value is not None}
+        command(layout=layout, **options)
+
+    signature = inspect.signature(command)
+    parameters = [own for own in signature.parameters.values() if own.name != "layout"]
+    parameters += map(_parameter, FLAGS)
+    flagged.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flagged
+
+
+def _parameter(key: str) -> inspect.Parameter:
+    metavar, meaning = FLAGS[key]
+    option = typer.Option(metavar=metavar, help=meaning, show_default=False)
+    kind = Annotated[bool | None, option] if metavar is SWITCH else Annotated[str | None, option]
+    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+
+
+def _checked(key: str, value: str | bool) -> bool | list[str]:
+    """The value as model.yaml would hold it. A fault is laid to the flag."""
+    from placer.importers.files.job import load_pins
+
+    if isinstance(value, bool):
+        return value
+    flag, items = "--" + key.replace("_", "-"), re.findall(r"[^\s,\[\]]+", value)
+    if not items:
+        raise InputError(f"{flag} is empty; give it a value, or leave it out")
+    try:
+        load_pins({key: items})
+    except InputError as error:
+        raise InputError(re.sub(r"(?m)^layout\.\S*:", f"{flag}:", str(error))) from None
+    return items

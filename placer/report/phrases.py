@@ -1,10 +1,16 @@
-"""What the terminal and the page both say of a plan."""
+"""A plan in words, for the terminal and the HTML page."""
 
-from placer.report.terminal.text import counted, percent, seconds
+from collections.abc import Iterator
+
+from placer.report.terminal.blocks import Fact
+from placer.report.terminal.text import counted, figure, percent, runs, seconds
 from placer.spec.estimate import Estimate
-from placer.spec.layout import Layout
-from placer.spec.plan import Change, SolverReport
+from placer.spec.job import Job
+from placer.spec.layout import DP_THEN_PP, Layout
+from placer.spec.plan import Change, PlanData, SolverReport
 from placer.spec.training import Training
+
+_SHARDING = {"none": "no sharding", "optimizer": "distributed optimizer", "fsdp": "FSDP"}
 
 
 def degrees(layout: Layout) -> str:
@@ -53,3 +59,82 @@ def moves(change: Change) -> str:
 def checkpoint(change: Change) -> str:
     fate = "must be resharded" if change.reshard_checkpoint else "needs no resharding"
     return f"the checkpoint {fate}"
+
+
+def layout_facts(layout: Layout, job: Job) -> Iterator[Fact]:
+    """Every choice that is priced. Grids read from the fastest-changing rank to the slowest."""
+    dense = _grid(layout, f"TP {layout.tp} x CP {layout.cp}", f"DP {layout.dp}")
+    yield Fact("Layout", f"{dense}, in rank order {layout.rank_order}", "bold")
+    if job.model.moe:
+        experts = _grid(layout, f"ETP {layout.etp} x EP {layout.ep}", f"EDP {layout.edp}")
+        yield Fact("Experts", f"{experts}, with the {layout.dispatcher} dispatcher", "bold")
+    microbatches = layout.microbatches(job.training.global_batch)
+    yield Fact(
+        "Schedule",
+        f"{counted(microbatches, 'microbatch', 'microbatches')} of "
+        f"{counted(layout.micro_batch, 'sequence')}; {_stages(layout)}",
+    )
+    yield Fact("Options", "; ".join(_options(layout)))
+
+
+def _grid(layout: Layout, inner: str, data: str) -> str:
+    outer = [data, f"PP {layout.pp}"]
+    return " x ".join([inner, *(outer if layout.rank_order == DP_THEN_PP else outer[::-1])])
+
+
+def _stages(layout: Layout) -> str:
+    if len(layout.stage_layers) == 1:
+        return "no pipeline"
+    split = runs(layout.stage_layers)
+    if layout.vpp == 1:
+        return f"layers by stage: {split}"
+    return f"VPP {layout.vpp}; layers by chunk: {split}"
+
+
+def _options(layout: Layout) -> Iterator[str]:
+    if layout.tp > 1:
+        yield "sequence parallel" if layout.sequence_parallel else "no sequence parallel"
+    yield _recompute(layout)
+    yield _SHARDING[layout.sharding]
+    if layout.cp > 1:
+        yield f"CP by {layout.cp_comm}"
+    overlaps = {
+        "TP": layout.tp_overlap,
+        "EP": layout.ep_overlap,
+        "PP": layout.pp_overlap,
+        "DP": layout.dp_overlap,
+    }
+    overlapped = ", ".join(axis for axis, on in overlaps.items() if on)
+    yield f"overlap of {overlapped}" if overlapped else "no overlap"
+
+
+def _recompute(layout: Layout) -> str:
+    if layout.recompute == "none":
+        return "no recompute"
+    if layout.recompute == "selective":
+        return f"recompute of {', '.join(layout.recompute_modules)}"
+    if layout.recompute_layers:
+        return f"full recompute of {counted(layout.recompute_layers, 'layer')} a chunk"
+    return "full recompute"
+
+
+def answer(plan: PlanData) -> str:
+    estimate, gain = plan.estimate, plan.placement.gain
+    where = f"{layout_name(plan.layout)} on {counted(plan.layout.gpus, 'GPU')}"
+    step = (
+        f"{seconds(estimate.step_s)} a step (likely error {percent(plan.likely_error.median)}) "
+        f"at {percent(estimate.mfu)} MFU"
+    )
+    order = f"its node order {order_worth(gain)} Slurm's default."
+    headroom_gib = estimate.memory_limit_gib - estimate.peak_memory_gib
+    if estimate.fits:
+        spare = f"{figure(headroom_gib)} GiB of memory to spare"
+        return f"{where} should take {step}, with {spare}; {order}"
+    return (
+        f"{where} does not fit in memory, by {figure(-headroom_gib)} GiB; if it fitted, it would "
+        f"take {step}, and {order}"
+    )
+
+
+def layout_name(layout: Layout) -> str:
+    return degrees(layout) or "No parallelism"

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from placer.advise.accuracy import Predicted, errors, is_recent
 from placer.advise.cases import case_of, profile_for
-from placer.advise.scores import Predicted, errors, is_recent
 from placer.importers.files.runs import Run, read_runs
 from placer.planner.likely_error import RECORD
 from scripts.refit import collectives, page, plot

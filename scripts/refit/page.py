@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from placer.advise.scores import Predicted, errors, is_recent, score
+from placer.advise.accuracy import Predicted, errors, is_recent, score
 from placer.importers.files.runs import Run
 from placer.spec.accuracy import MEASURES, Errors, Verdicts
 from scripts.refit.collectives import TRAINING_BYTES, Point

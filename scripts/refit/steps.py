@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from placer.advise.accuracy import Predicted, is_recent
 from placer.advise.cases import Case
-from placer.advise.scores import Predicted, is_recent
 from placer.importers.files.runs import Run
 from placer.spec.profile import Profile
 from placer.spec.tuning import SCALES, Tuning

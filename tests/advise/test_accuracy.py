@@ -5,8 +5,7 @@ import csv
 import pytest
 
 import placer
-from placer.advise.accuracy import accuracy
-from placer.advise.scores import Predicted, score
+from placer.advise.accuracy import Predicted, accuracy, score
 from placer.importers.files.runs import Run
 from placer.spec.estimate import Estimate
 from tests.helpers.commands import run

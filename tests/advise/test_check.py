@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import placer
-from placer.advise.checks.changes import changes
+from placer.advise.checks.audit import changes
 from placer.advise.checks.subject import Subject
 from placer.trainers.megatron.flags import megatron_args
 from placer.trainers.megatron.reading.given import flags_of

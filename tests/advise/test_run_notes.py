@@ -2,8 +2,8 @@
 
 import pytest
 
+from placer.advise.cases import job_of, layout_of
 from placer.advise.run_notes import with_noted_settings
-from placer.advise.run_settings import job_of, layout_of
 from placer.importers.files.runs import Run, read_runs
 from tests.helpers.paths import ROOT
 

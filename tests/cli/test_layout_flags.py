@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from placer.cli.pins import FLAGS
+from placer.cli.options import FLAGS
 from placer.spec import layout
 from placer.spec.pins import Pins
 

@@ -7,14 +7,12 @@ import pytest
 
 import placer
 from placer.fabric.network import Network
-from placer.report.html.alternatives import alternatives_picture
-from placer.report.html.cluster import ClusterView
-from placer.report.html.colours import stage_colours
-from placer.report.html.memory import memory_picture
+from placer.report.html.cluster import ClusterView, both_orders
+from placer.report.html.memory import alternatives_picture, memory_picture
 from placer.report.html.node import node_picture
-from placer.report.html.orders import both_orders
 from placer.report.html.page import report_html
-from placer.report.html.wording import answer
+from placer.report.html.svg import stage_colours
+from placer.report.phrases import answer
 from placer.spec.plan import Alternative, Change, LikelyError, SolverReport
 from tests.helpers.launches import UNEVEN_THREE_TIERS, plan_on
 from tests.helpers.reports import MARKUP, changed, large, racked_experts, two_leaves, with_markup

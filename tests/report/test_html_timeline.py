@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from placer.report.html.passes import play, step_passes
-from placer.report.html.timeline import timeline_picture
+from placer.report.html.timeline import play, step_passes, timeline_picture
 from placer.spec.layout import Layout
 from tests.cost.simulation import schedule, simulate_s
 from tests.helpers.launches import INTERLEAVED, plan_on

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from placer.advise.as_sold import as_sold
 from placer.advise.bandwidth import fabrics
-from placer.advise.bandwidth.comparison import Stalls
+from placer.advise.bandwidth.fabrics import Stalls
 from placer.advise.bandwidth.solving import Solved
 from placer.advise.verify.bandwidth import expected_gb_per_s
 from placer.cost.collectives import Links, ring_wire_bytes

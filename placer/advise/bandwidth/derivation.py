@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from placer.advise.bandwidth.amounts import amount, large_count
 from placer.cost.collectives import wire_bytes
 from placer.errors import InputError
 from placer.importers.files.profiles import load_profile
 from placer.spec.derivation import Derivation, GradDtype, LinkTime, Phase
 from placer.spec.estimate import Collective
 from placer.spec.layout import Sharding
-from placer.spec.units import shown
+from placer.spec.units import read_number, shown
 
 GRADIENT_BYTES: dict[GradDtype, int] = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
 WEIGHT_BYTES = 2
@@ -21,6 +20,8 @@ MOST_COUNT = 10**9
 FP8_CAVEAT = (
     "Megatron does not offer fp8 gradients: they are a what-if on bytes, and a risk to numerics."
 )
+_MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+LEAST, MOST = 1e-9, 1e18
 
 
 def derive_bandwidth(
@@ -156,3 +157,31 @@ def _check_counts(**counts: object) -> None:
 def _check_word(option: str, word: object, words: tuple[str, ...]) -> None:
     if word not in words:
         raise InputError(f"{option} must be one of {', '.join(words)}, not {shown(word)}")
+
+
+def amount(option: str, value: float | str, example: str, *, zero: bool = False) -> float:
+    """A number above zero, or with `zero` from it."""
+    return _within_limits(option, value, _number(value), example, 0 if zero else LEAST)
+
+
+def large_count(option: str, value: float | str, example: str) -> float:
+    """Of parameters or tokens, where 7B is 7e9 and 15T is 15e12."""
+    if isinstance(value, str) and (multiple := _MULTIPLES.get(value.strip()[-1:].lower())):
+        return _within_limits(option, value, _number(value.strip()[:-1]) * multiple, example, 1)
+    return _within_limits(option, value, _number(value), example, 1)
+
+
+def _number(value: object) -> float:
+    try:
+        return float(read_number(value))
+    except (ValueError, TypeError, OverflowError):
+        return float("nan")
+
+
+def _within_limits(option: str, given: object, number: float, example: str, least: float) -> float:
+    if not least <= number <= MOST:
+        raise InputError(
+            f"{option} must be a number from {least:g} to {MOST:g}, such as {example}, "
+            f"not {shown(given)}"
+        )
+    return number

@@ -1,11 +1,14 @@
-"""The fabrics that are compared, their order, and the cluster that each would make."""
+"""The fabrics that are compared, and the same job solved again on each."""
 
-from placer.advise.as_sold import NETWORK_SCALES, as_sold
+from typing import NamedTuple
+
+from placer.advise.as_sold import NETWORK_SCALES, as_sold, is_scaled
+from placer.advise.bandwidth.solving import Question, Solved, Solver
 from placer.importers.files.wiring import even_leaves
 from placer.spec.cluster import Cluster, Fabric, Switch
 from placer.spec.host import Host
 from placer.spec.profile import FabricKind
-from placer.spec.sizing import FabricChoice
+from placer.spec.sizing import FabricChoice, FabricResult
 
 KIND_NAMES: dict[FabricKind, str] = {
     "ethernet": "Ethernet",
@@ -19,6 +22,8 @@ ORDER = (
     "Fabrics are listed from the least: by a node's line rate, then its share of the uplinks, "
     "then Ethernet, RoCE, InfiniBand, then lossiness, NICs, rails and SHARP. Prices play no part."
 )
+CLOSE_ENOUGH = 0.05
+HOUR_S = 3600
 
 
 def choices(cluster: Cluster) -> list[FabricChoice]:
@@ -132,3 +137,64 @@ def _switches(cluster: Cluster) -> list[Switch]:
     if len(cluster.fabric.switches) > 1 or len(cluster.nodes) <= NODES_PER_LEAF:
         return list(cluster.fabric.switches)
     return even_leaves(cluster.nodes, NODES_PER_LEAF, 1.0, [])
+
+
+class Stalls(NamedTuple):
+    """Of a lossy fabric, as the user measured or fears them."""
+
+    per_node_hour: float
+    length_s: float
+
+    def stretch(self, nodes: int) -> float:
+        """Any node's stall holds every rank, whatever the layout."""
+        return 1 + nodes * self.per_node_hour * self.length_s / HOUR_S
+
+
+def solve_each(solver: Solver, plan: Solved, stalls: Stalls | None) -> dict[FabricChoice, Solved]:
+    """The least fabric first. A lossy one shares the plan of its lossless twin."""
+    own, cluster = own_choice(plan.cluster), plan.cluster
+    questions = {}
+    for choice in choices(cluster):
+        other = rewired(cluster, choice)
+        is_own = (other.fabric, other.degraded) == (cluster.fabric, cluster.degraded)
+        if not is_own or is_scaled(cluster, NETWORK_SCALES):
+            questions[choice] = Question(name(choice), plan.job, other, plan.layout.gpus)
+    solved = {own: plan, **solver.each(questions)}
+    solved = {choice: each.or_better(solved.values()) for choice, each in solved.items()}
+    if stalls:
+        for choice in [choice for choice in solved if choice.kind == "roce"]:
+            solved[choice.model_copy(update={"lossy": True})] = solved[choice]
+    return {choice: solved[choice] for choice in sorted(solved, key=rank)}
+
+
+def results(
+    solved: dict[FabricChoice, Solved], stretch: float, tokens: float, price: float | None
+) -> list[FabricResult]:
+    fastest_s = min(plan.estimate.step_s for plan in solved.values())
+    rows = []
+    for choice, plan in solved.items():
+        training, lossless_s = plan.job.training, plan.estimate.step_s
+        step_s = lossless_s * (stretch if choice.lossy else 1)
+        hours = tokens / (training.global_batch * training.seq_len) * step_s / HOUR_S
+        gpu_hours = hours * plan.layout.gpus
+        rows.append(
+            FabricResult(
+                name=name(choice),
+                fabric=choice,
+                layout=plan.layout,
+                step_s=step_s,
+                exposed_comm_s=plan.estimate.exposed_comm_s + step_s - lossless_s,
+                gap=plan.gap,
+                slowdown=step_s / fastest_s - 1,
+                days=hours / 24,
+                gpu_hours=gpu_hours,
+                cost=None if price is None else gpu_hours * price,
+                pcie_caveat=pcie_caveat(plan.cluster, choice),
+            )
+        )
+    return rows
+
+
+def least(rows: list[FabricResult]) -> FabricResult:
+    """The first that is close enough to the fastest fabric, or else the closest."""
+    return min(rows, key=lambda row: max(row.slowdown, CLOSE_ENOUGH))

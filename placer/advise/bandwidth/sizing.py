@@ -1,23 +1,22 @@
-"""How much network a whole plan needs."""
+"""How much network a whole plan needs, with the conclusions as sentences."""
 
 from collections.abc import Iterator
 from contextlib import closing
 
-from placer.advise.bandwidth import answer, changes, comparison, fabrics
+from placer.advise.bandwidth import changes, fabrics
 from placer.advise.bandwidth.acceptance import acceptance
-from placer.advise.bandwidth.amounts import amount, large_count
-from placer.advise.bandwidth.comparison import Stalls
 from placer.advise.bandwidth.demand import demands, hungriest_of
-from placer.advise.bandwidth.derivation import FP8_CAVEAT
+from placer.advise.bandwidth.derivation import FP8_CAVEAT, amount, large_count
+from placer.advise.bandwidth.fabrics import CLOSE_ENOUGH, Stalls, least
 from placer.advise.bandwidth.solving import Solved, Solver
 from placer.errors import InputError
 from placer.fabric.routes import NVLINK
 from placer.importers.files.cluster import load_cluster
 from placer.planner import inputs
 from placer.planner.likely_error import likely_error
-from placer.report.terminal.text import percent
+from placer.report.terminal.text import counted, figure, percent, seconds, size
 from placer.search.solver import Progress
-from placer.spec.sizing import NOTABLE_GAP, FabricResult, Sizing
+from placer.spec.sizing import NOTABLE_GAP, Demand, FabricResult, ScalePoint, Sizing
 
 DEFAULT_TOKENS = 1e12
 
@@ -58,10 +57,10 @@ def bandwidth(
         plan = solver.best("the cluster as given", job, given, gpus)
         used = len(plan.placed.nodes)
         if any(route.tier != NVLINK for route in plan.placed.routes.values()):
-            solved = comparison.solve_each(solver, plan, stalls)
+            solved = fabrics.solve_each(solver, plan, stalls)
             plan = solved[fabrics.own_choice(given)]
-            rows = comparison.results(solved, stalls.stretch(used) if stalls else 1, budget, price)
-            chosen = comparison.least(rows)
+            rows = fabrics.results(solved, stalls.stretch(used) if stalls else 1, budget, price)
+            chosen = fabrics.least(rows)
             terms = acceptance(chosen, solved[chosen.fabric], stalls)
         what_if = list(changes.what_ifs(solver, plan))
         scaling = changes.scaling(solver, plan, used)
@@ -70,9 +69,9 @@ def bandwidth(
     below_at = changes.first_inefficient(scaling)
     return Sizing(
         answer=[
-            *(answer.about_fabrics(rows) if rows else ()),
-            answer.about_traffic(hungriest),
-            *answer.about_scaling(scaling, below_at),
+            *(about_fabrics(rows) if rows else ()),
+            about_traffic(hungriest),
+            *about_scaling(scaling, below_at),
         ],
         nodes=used,
         gpus=plan.layout.gpus,
@@ -146,3 +145,70 @@ def _plan_notes(plan: Solved, solver: Solver, asked_nodes: int | None) -> Iterat
     )
     yield from plan.job.assumed
     yield from plan.cluster.assumed
+
+
+def about_fabrics(rows: list[FabricResult]) -> Iterator[str]:
+    chosen, fastest = least(rows), min(rows, key=lambda row: row.step_s)
+    against = "" if chosen is fastest else f", against {seconds(fastest.step_s)} on {fastest.name}"
+    yield (
+        f"The least fabric within {CLOSE_ENOUGH:.0%} of the best is {chosen.name}: "
+        f"{seconds(chosen.step_s)} a step{against}."
+    )
+    if lesser := next(filter(_may_do, rows[: rows.index(chosen)]), None):
+        yield f"{lesser.name} may do too: its search ended without a proof."
+    if chosen.pcie_caveat and (driven := [row for row in rows if not row.pcie_caveat]):
+        yield f"That outruns this host's PCIe. Of those that do not, {_behind(least(driven))}."
+    own = next(row for row in rows if row.fabric.as_given and not row.fabric.lossy)
+    if own is not chosen:
+        yield f"{_behind(own)}."
+    slow_rows = [row for row in rows if row.fabric.nic_gbps == 100]
+    slow = least(slow_rows)
+    verdict = _verdict(slow, slow_rows, "Yes", "No")
+    yield f"Is 100G enough? {verdict}: {_behind(slow)}."
+    others = [row for row in rows if row.fabric.kind != "infiniband"]
+    others = [row for row in others if chosen.pcie_caveat or not row.pcie_caveat] or others
+    other = least(others)
+    verdict = _verdict(other, others, "No", "Yes")
+    lossless = ", if it is lossless" * (other.fabric.kind == "roce" and not other.fabric.lossy)
+    yield f"Is InfiniBand needed? {verdict}: {_behind(other)}{lossless}."
+
+
+def _may_do(row: FabricResult) -> bool:
+    """Whether the best plan that its search left possible would be close enough."""
+    return (1 + row.slowdown) * (1 - row.gap) <= 1 + CLOSE_ENOUGH
+
+
+def _verdict(best: FabricResult, rows: list[FabricResult], close: str, far: str) -> str:
+    if best.slowdown <= CLOSE_ENOUGH:
+        return close
+    return "Not settled, as a search was cut short" if any(map(_may_do, rows)) else far
+
+
+def _behind(row: FabricResult) -> str:
+    if not row.slowdown:
+        return f"{row.name} is as fast as any"
+    return f"{row.name} takes {percent(row.slowdown)} longer than the best"
+
+
+def about_traffic(hungriest: Demand | None) -> str:
+    if hungriest is None:
+        return "No traffic leaves NVLink, so this plan asks nothing of the fabric."
+    sends = (
+        f"The hungriest form that leaves NVLink is {hungriest.group.upper()}: "
+        f"{size(hungriest.tier_bytes)} a GPU a step."
+    )
+    if hungriest.hiding_gbps is None:
+        return f"{sends} Nothing runs beside it, so no rate hides it."
+    if hungriest.hiding_nic_gbps is None:
+        return f"{sends} No NIC hides it: latency or NVLink alone outlasts its window."
+    rate = f"A NIC of {figure(hungriest.hiding_nic_gbps)} Gb/s for each GPU would hide"
+    if not hungriest.windowless_share:
+        return f"{sends} {rate} it."
+    return f"{sends} {rate} all but the {percent(hungriest.windowless_share)} that has no window."
+
+
+def about_scaling(points: list[ScalePoint], below_at: int | None) -> Iterator[str]:
+    if below_at:
+        yield f"At this batch, scaling efficiency falls below 90% at {counted(below_at, 'node')}."
+    elif len(points) > 1:
+        yield f"Scaling efficiency holds at 90% or more up to {counted(points[-1].nodes, 'node')}."

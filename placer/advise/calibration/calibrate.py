@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from placer.advise.calibration.cluster_file import Changes, cluster_file
 from placer.advise.calibration.compute import Timed, fit_compute, run_in_log, runs_in_table
-from placer.advise.calibration.curves import Curve, curve_of
 from placer.advise.calibration.fit import Fit, misfit
-from placer.advise.calibration.links import fit_links, shows_bandwidth
+from placer.advise.calibration.links import Curve, curve_of, fit_links, shows_bandwidth
 from placer.errors import InputError
 from placer.fabric.network import Network
 from placer.importers.captures.nccl_tests import first_crash, parse_nccl_tests

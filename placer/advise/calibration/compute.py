@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placer.advise.calibration.curves import check_node_count, first_nodes
 from placer.advise.calibration.fit import Fit
+from placer.advise.calibration.links import check_node_count, first_nodes
 from placer.advise.cases import Case, case_of, lacks_precision, profile_for
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from placer.advise.as_sold import as_sold, is_scaled
-from placer.advise.verify import nvlink, placement, preflight, training
-from placer.advise.verify.bandwidth import judge_tests
-from placer.advise.verify.blame import blame
+from placer.advise.verify import nvlink, placement, training
+from placer.advise.verify.bandwidth import as_row, judge_preflight, judge_tests
 from placer.advise.verify.evidence import Evidence, gather
-from placer.advise.verify.nics import judge_nics
-from placer.advise.verify.result import Judged, Place, Result, some
-from placer.advise.verify.transport import judge_log
+from placer.advise.verify.nics import judge_log, judge_nics
+from placer.advise.verify.result import Judged, Place, Result, blame, some
 from placer.emit.folder import write_texts
 from placer.errors import InputError
 from placer.fabric.network import Network
@@ -91,13 +89,13 @@ def _judge(evidence: Evidence, cluster: Cluster, plan: PlanData | None) -> Itera
     network, planned = Network(cluster), probes(plan) if plan else None
     yield from evidence.findings
     yield from _other_gpus(evidence, cluster)
-    rows = [preflight.as_row(test, planned or ()) for test in evidence.tests]
+    rows = [as_row(test, planned or ()) for test in evidence.tests]
     others = [test for test, row in zip(evidence.tests, rows, strict=True) if row is None]
     yield from judge_tests(others, Network(as_sold(cluster)))
     if others and is_scaled(cluster):
         message = "The profile's link scales are left out, so that a fault fitted into them fails."
         yield info("judged-uncalibrated", message)
-    yield from preflight.judge_preflight([*evidence.preflight, *filter(None, rows)], planned)
+    yield from judge_preflight([*evidence.preflight, *filter(None, rows)], planned)
     for place, report in evidence.nvlink:
         yield from nvlink.judge_links(place, report, cluster.profile)
     for place, matrix in evidence.matrices:

@@ -1,14 +1,19 @@
-"""The cluster by switch and rack, with each node in the colour of its pipeline stage."""
+"""The cluster by switch and rack, under the plan's node order and under Slurm's default one."""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
+import numpy as np
+
+from placer.fabric.flows import active_groups
+from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import NONE, Network
-from placer.report.html.orders import Order
 from placer.report.html.svg import Picture
 from placer.report.terminal.text import counted, figure, runs
-from placer.spec.plan import LinkLoad
+from placer.spec.plan import LinkLoad, PlanData
+from placer.spec.ranks import Ints, rank_groups
 
 MOST_NODES = 512
 MOST_RACKS_OR_LEAVES = 48
@@ -18,6 +23,38 @@ MOST_SWITCH_ROWS = 64
 
 _WIDTH, _NODES_X, _NODES_WIDTH, _GAUGE_X, _GAUGE_WIDTH = 490, 74, 324, 403, 44
 _ROW, _THINNEST = 21, 4
+
+
+class Order(NamedTuple):
+    title: str
+    step_s: float
+    hosts: list[str]
+    stages: dict[int, list[int]]
+    """By node number, the pipeline stage of each GPU in use."""
+    uplinks: dict[int, LinkLoad]
+    """By switch number."""
+
+    @property
+    def busiest_link(self) -> LinkLoad | None:
+        return max(self.uplinks.values(), key=lambda link: link.share, default=None)
+
+
+def both_orders(plan: PlanData, network: Network) -> list[Order]:
+    traffic = JobTraffic(plan.job.model, plan.layout, network)
+    stage_of = np.empty(plan.layout.gpus, dtype=np.int64)
+    stage_of[rank_groups(plan.layout, "pp")] = np.arange(plan.layout.pp)
+    by_position = stage_of.reshape(-1, plan.gpus_per_node).tolist()
+
+    def order(title: str, step_s: float, nodes: Ints) -> Order:
+        stages = dict(zip(nodes.tolist(), by_position, strict=True))
+        return Order(title, step_s, network.names(nodes), stages, traffic.link_loads(nodes))
+
+    planned = network.numbers(plan.hosts)
+    listed = traffic.default_order(planned)
+    return [
+        order("This plan", plan.estimate.step_s, planned),
+        order("Slurm's default order", plan.placement.default_order_step_s, listed),
+    ]
 
 
 class ClusterView:
@@ -236,3 +273,22 @@ def _asks(link: LinkLoad) -> str:
         f"{link.group} asks for {figure(link.demand_gb_per_s)} of "
         f"{figure(link.capacity_gb_per_s)} GB/s"
     )
+
+
+def picking_data(plan: PlanData, orders: list[Order], view: ClusterView) -> dict[str, object]:
+    groups = [group for group in active_groups(plan.job.model, plan.layout) if group != "embedding"]
+    return {
+        "gpusPerNode": plan.gpus_per_node,
+        "orders": [{"title": order.title, "hosts": order.hosts} for order in orders],
+        "groups": [[group, _axes(rank_groups(plan.layout, group)[0])] for group in groups],
+        "tiles": view.tiles(),
+    }
+
+
+def _axes(ranks: Ints) -> list[tuple[int, int]]:
+    """Rank 0's group as (stride, size) pairs, the fastest first. Its other groups are alike."""
+    if len(ranks) == 1:
+        return []
+    stride = int(ranks[1])
+    size = int((ranks == stride * np.arange(len(ranks))).sum())
+    return [(stride, size), *_axes(ranks[::size])]

@@ -12,18 +12,13 @@ from markupsafe import Markup
 
 from placer.fabric.network import Network
 from placer.report import phrases
-from placer.report.html import wording
-from placer.report.html.alternatives import alternatives_picture
-from placer.report.html.cluster import ClusterView
-from placer.report.html.colours import stage_colours
-from placer.report.html.memory import memory_picture
+from placer.report.html.cluster import ClusterView, both_orders, picking_data
+from placer.report.html.memory import alternatives_picture, memory_picture
 from placer.report.html.node import node_picture
-from placer.report.html.orders import both_orders
-from placer.report.html.picking import picking_data
-from placer.report.html.svg import spread
+from placer.report.html.svg import spread, stage_colours
 from placer.report.html.timeline import time_picture, timeline_picture
+from placer.report.phrases import layout_facts
 from placer.report.terminal import text as terminal_text
-from placer.report.terminal.layout import layout_facts
 from placer.spec.plan import PlanData
 
 _MOST_STAGE_KEYS = 16
@@ -35,7 +30,7 @@ def report_html(plan: PlanData) -> str:
     view, script = ClusterView(network, orders), _asset("report.js")
     return _template().render(
         plan=plan,
-        answer=wording.answer(plan),
+        answer=phrases.answer(plan),
         layout_facts=list(layout_facts(plan.layout, plan.job)),
         stage_colours=stage_colours(plan.layout.pp),
         stage_keys=spread(range(plan.layout.pp), _MOST_STAGE_KEYS),
@@ -87,6 +82,6 @@ def _template() -> jinja2.Template:
     )
     for name in ("counted", "figure", "percent", "scaled", "seconds", "size"):
         environment.filters[name] = getattr(terminal_text, name)
-    environment.filters["degrees"] = wording.degrees
+    environment.filters["degrees"] = phrases.layout_name
     environment.globals["phrases"] = phrases
     return environment.get_template("report.html")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from placer.report import phrases
+from placer.report.phrases import layout_facts
 from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, table
-from placer.report.terminal.layout import layout_facts
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
 from placer.spec.hostlist import compress, summarize
 from placer.spec.plan import Alternative, Change, PlanData, SolverReport

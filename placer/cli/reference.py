@@ -1,7 +1,7 @@
-"""`placer profiles`."""
+"""The commands that show what placer ships: `profiles` and `schema`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -75,3 +75,16 @@ def _preset_json(model: "Model") -> dict[str, Any]:
     from placer.spec.parameters import count_parameters
 
     return {"model": model.model_dump(mode="json"), "parameters": count_parameters(model)}
+
+
+def schema(
+    kind: Annotated[
+        Literal["model", "cluster", "profile"],
+        typer.Argument(metavar="KIND", help="model, cluster or profile."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Print the JSON Schema of a YAML file, for editors."""
+    from placer.importers.files.schemas import schema_of
+
+    streams.print_json(schema_of(kind))

@@ -1,0 +1,143 @@
+"""The commands that choose or price a plan: `solve`, `evaluate`, `place` and `replan`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import placer
+from placer.cli import streams
+from placer.cli.options import (
+    ClusterFile,
+    GlobalBatch,
+    Gpus,
+    Json,
+    ModelFile,
+    Nodes,
+    Out,
+    PlanFile,
+    SeqLen,
+    TimeLimit,
+    path,
+    with_layout_flags,
+)
+from placer.cli.plans import deliver
+from placer.cli.progress import show_progress
+
+
+@with_layout_flags
+def solve(
+    model: ModelFile,
+    cluster: ClusterFile,
+    *,
+    layout: dict[str, Any],
+    nodes: Nodes = None,
+    gpus: Gpus = None,
+    seq_len: SeqLen = None,
+    global_batch: GlobalBatch = None,
+    top: Annotated[
+        int, typer.Option(metavar="K", help="Report K layouts, the winner among them.")
+    ] = 5,
+    objective: Annotated[
+        Literal["step-time", "exposed-comm"], typer.Option(help="What to minimise.")
+    ] = "step-time",
+    time_limit: TimeLimit = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Choose the layout, the nodes and their order.
+
+    Without --nodes or --gpus it takes as many nodes as is fastest. A layout flag pins a choice
+    (--tp 8) or narrows it (--tp 4,8), and wins over model.yaml. Ctrl-C ends the search with the
+    best plan so far.
+    """
+    from placer.importers.files.job import load_job
+    from placer.planner.early import checked_inputs
+
+    job = load_job(model, seq_len=seq_len, global_batch=global_batch)
+    with show_progress("starting the search") as progress:
+        plan = placer.solve(
+            *checked_inputs(job, cluster, out),
+            nodes=nodes,
+            gpus=gpus,
+            top=top,
+            objective=objective,
+            layout=layout,
+            time_limit=time_limit,
+            progress=progress,
+        )
+    deliver(plan, out, as_json)
+
+
+@with_layout_flags
+def evaluate(
+    model: ModelFile,
+    cluster: ClusterFile,
+    *,
+    layout: dict[str, Any],
+    hostfile: Annotated[
+        Path | None,
+        typer.Option(parser=path, metavar="FILE", help="The nodes, one a line, in rank order."),
+    ] = None,
+    nodes: Nodes = None,
+    gpus: Gpus = None,
+    seq_len: SeqLen = None,
+    global_batch: GlobalBatch = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Price one layout on one node order, with no search.
+
+    The nodes default to all usable ones, as listed. Degrees that are left out are 1, and dp is
+    the rest. A layout that does not fit in memory is still priced, and exits 0.
+    """
+    plan = placer.evaluate(
+        model,
+        cluster,
+        layout,
+        hostfile=hostfile,
+        nodes=nodes,
+        gpus=gpus,
+        seq_len=seq_len,
+        global_batch=global_batch,
+    )
+    deliver(plan, out, as_json)
+
+
+def place(
+    plan: PlanFile,
+    nodelist: Annotated[
+        list[str],
+        typer.Option(metavar="HOSTLIST", help="The nodes granted, as in $SLURM_JOB_NODELIST."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Order the nodes that Slurm granted, for a plan's layout.
+
+    Prints one host a line, in node-rank order.
+    """
+    hosts = placer.place(plan, nodelist)
+    if as_json:
+        streams.print_json({"hosts": hosts})
+    else:
+        streams.print_text("".join(f"{host}\n" for host in hosts))
+
+
+def replan(
+    plan: PlanFile,
+    exclude: Annotated[
+        list[str],
+        typer.Option(metavar="HOSTLIST", help="The nodes to do without; may be repeated."),
+    ],
+    time_limit: TimeLimit = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Plan the same run again without some nodes.
+
+    With spare nodes it keeps the layout and moves few nodes. Without, it keeps the global batch,
+    and says whether the checkpoint must be resharded.
+    """
+    with show_progress("reading the plan") as progress:
+        new = placer.replan(plan, exclude, time_limit=time_limit, progress=progress)
+    deliver(new, out, as_json)
