@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from placer.advise.accuracy import Predicted
 from placer.advise.calibration.compute import Timed, fit_compute
-from placer.advise.calibration.fit import Fit, median_error
 from placer.advise.cases import Case, case_of
+from placer.advise.scales import Fit, median_error
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run, read_runs
 

@@ -22,7 +22,7 @@ class Predicted(NamedTuple):
 
     @property
     def step_error(self) -> float | None:
-        """Signed: above 0 where the prediction is too slow."""
+        """The relative error of the step time: above 0 where the prediction is too slow."""
         return self.estimate.step_s / self.run.step_s - 1 if self.run.step_s else None
 
     @property
@@ -33,7 +33,7 @@ class Predicted(NamedTuple):
 
 
 def is_recent(run: Run) -> bool:
-    """One with no year is taken to be."""
+    """Whether a run is from 2024 on. One with no year is taken to be."""
     return (run.year or RECENT_YEAR) >= RECENT_YEAR
 
 
@@ -70,7 +70,9 @@ def score(rows: Sequence[Predicted]) -> Scores:
 
 
 def regrets(rows: Sequence[Predicted]) -> dict[str, float]:
-    """Of sweeps at one GPU count. Where it varies, the largest wins and nothing is tested."""
+    """How much slower each sweep's predicted best ran than its true best.
+
+    Sweeps over GPU counts are left out: the largest always wins, which tests nothing."""
     sweeps: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
     for run, estimate in rows:
         if run.sweep and run.step_s:
@@ -87,7 +89,7 @@ def _verdicts(right: list[bool]) -> Verdicts | None:
 
 
 def accuracy(runs: PathLike) -> Accuracy:
-    """A row that contradicts itself gets an `error`, and does not stop the others."""
+    """Predict and score a table of runs. A row that contradicts itself only gets an `error`."""
     rows = [_predict(run) if isinstance(run, Run) else run for run in read_runs(runs)]
     predicted = [row for row in rows if isinstance(row, Predicted)]
     return Accuracy(

@@ -42,12 +42,12 @@ class Case(NamedTuple):
     routes: Routes
 
     def predict(self, profile: Profile | None = None) -> Estimate:
-        """`profile` stands in for the cluster's, with other constants."""
+        """The run's estimate. `profile` replaces the cluster's, to try other constants."""
         cost = cost_model(self.job, profile or self.cluster.profile, self.cluster.fabric)
         return estimate(cost, cost.workload(self.layout), self.routes)
 
     def step_s(self, profile: Profile) -> float:
-        """For the fits, which need none of the rest of an estimate."""
+        """The step time alone, which is all that the fits need."""
         cost = cost_model(self.job, profile, self.cluster.fabric)
         work = cost.workload(self.layout)
         return work.compute_s + work.bubble_s + cost.all_exposed_s(work, self.routes)
@@ -65,7 +65,9 @@ def case_of(run: Run) -> Case:
         raise InputError(f"{run.gpus} GPUs are not whole nodes of {profile.gpus_per_node}")
     if lacks_precision(profile, job):
         raise InputError(f"{profile.gpu.name} cannot run {run.precision}")
-    network = packed_network(profile, max(nodes, 1), run.fabric, run.nics_per_node, run.nic_gbps)
+    network = packed_network(
+        run.gpu, profile.gpus_per_node, max(nodes, 1), run.fabric, run.nics_per_node, run.nic_gbps
+    )
     if network.has_racks:
         network = Network(_in_whole_racks(network.cluster, segment_nodes(layout, network)))
     routes = JobTraffic(job.model, layout, network).routes(network.usable)
@@ -73,7 +75,7 @@ def case_of(run: Run) -> Case:
 
 
 def lacks_precision(profile: Profile, job: Job) -> bool:
-    """By the data sheet alone, since other frameworks than Megatron ran some runs."""
+    """Whether the data sheet lacks the job's precision. Not all runs obey Megatron's rules."""
     peaks, training = profile.gpu.peak_tflops, job.training
     narrow = peaks.fp4 if training.precision == "nvfp4" else peaks.fp8
     return training.quantized and narrow is None
@@ -109,30 +111,24 @@ def profile_for(gpu: str, gpus_per_node: int | None = None) -> Profile:
     return profile.model_copy(update={"gpus_per_node": gpus_per_node or profile.gpus_per_node})
 
 
-_NETWORKS: dict[object, Network] = {}
-
-
+@functools.cache
 def packed_network(
-    profile: Profile, nodes: int, fabric: str, nics: int | None, nic_gbps: float | None
+    gpu: str, node_gpus: int, nodes: int, fabric: str, nics: int | None, nic_gbps: float | None
 ) -> Network:
-    """Blank figures are the profile's."""
-    key = (profile.name, profile.gpus_per_node, nodes, fabric, nics, nic_gbps)
-    if key not in _NETWORKS:
-        given: dict[str, Any] = {
-            "kind": FABRIC_KINDS.get(fabric),
-            "nics_per_node": nics,
-            "nic_speed": nic_gbps and f"{nic_gbps} Gb/s",
-            "sharp": False,
-        }
-        stated = {name: value for name, value in given.items() if value is not None}
-        _NETWORKS[key] = Network(
-            load_cluster({"profile": profile, "nodes": nodes, "fabric": stated})
-        )
-    return _NETWORKS[key]
+    """A non-blocking fabric without SHARP. Blank figures are the profile's."""
+    given = {
+        "kind": FABRIC_KINDS.get(fabric),
+        "nics_per_node": nics,
+        "nic_speed": nic_gbps and f"{nic_gbps} Gb/s",
+        "sharp": False,
+    }
+    stated = {name: value for name, value in given.items() if value is not None}
+    profile = profile_for(gpu, node_gpus)
+    return Network(load_cluster({"profile": profile, "nodes": nodes, "fabric": stated}))
 
 
 def _in_whole_racks(cluster: Cluster, segment: int) -> Cluster:
-    """People leave a rack's last trays idle so that their job tiles the racks evenly."""
+    """The nodes in equal racks, since people leave a rack's last trays idle to fill them evenly."""
     nodes, most = cluster.nodes, cluster.profile.nvlink.domain_nodes
     sizes = range(most // segment * segment, 0, -segment)
     size = next((n for n in sizes if len(nodes) % n == 0 and 2 * n > most), sizes[0])
@@ -193,7 +189,7 @@ def _training(run: Run) -> dict[str, Any]:
 
 
 def layout_of(run: Run, job: Job) -> Layout:
-    """It is not held to Megatron's rules, since other frameworks ran some of these."""
+    """A run's layout. It is not held to Megatron's rules: other frameworks ran some runs."""
     replica, routed = run.tp * run.pp * run.cp, job.model.moe is not None
     dp = run.dp or run.gpus // replica
     etp = (run.etp or 1) if routed else 1

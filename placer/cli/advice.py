@@ -1,22 +1,52 @@
-"""The commands that judge a job or measurements: `check`, `verify`, `calibrate`, `accuracy`."""
+"""The commands of `advise/`: `check`, `verify`, `bandwidth`, `calibrate` and `accuracy`."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 import placer
 from placer.cli import streams
-from placer.cli.options import ClusterFile, Json, TimeLimit, path
+from placer.cli.options import (
+    ClusterFile,
+    GlobalBatch,
+    Json,
+    Nodes,
+    SeqLen,
+    TimeLimit,
+    option,
+    path,
+    path_argument,
+    with_layout_flags,
+)
 from placer.cli.progress import show_progress
 from placer.errors import InputError
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from placer.report.terminal.blocks import Block
+
+_Result = TypeVar("_Result", bound="BaseModel")
+_FOR_PLAN = (
+    *("nodes", "seq_len", "global_batch", "tokens", "gpu_hour_price"),
+    *("stalls_per_node_hour", "stall_time", "time_limit", "workers"),
+)
+_FOR_PARAMS = (
+    "params",
+    "ranks",
+    "step_time",
+    "grad_dtype",
+    "accumulation",
+    "nics_per_node",
+    "steps",
+)
+FORMS = "give either MODEL and CLUSTER, or numbers as in `--params 7e9 --ranks 8 --step-time 1`"
+
 
 def check(
-    script: Annotated[
-        Path,
-        typer.Argument(parser=path, metavar="SCRIPT", help="A Megatron launch script, or a log."),
-    ],
+    script: Annotated[Path, path_argument("SCRIPT", "A Megatron launch script, or a log.")],
     cluster: ClusterFile,
     arguments: Annotated[
         list[str] | None,
@@ -32,10 +62,10 @@ def check(
         ),
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(metavar="N", help="The job has N nodes, whatever the file says.")
+        int | None, option("N", "The job has N nodes, whatever the file says.")
     ] = None,
     megatron_release: Annotated[
-        str, typer.Option(metavar="0.21|0.15", help="The release whose rules and defaults apply.")
+        str, option("0.21|0.15", "The release whose rules and defaults apply.")
     ] = "0.21",
     time_limit: TimeLimit = None,
     as_json: Json = False,
@@ -45,6 +75,7 @@ def check(
     The script is read, and never run. The exit status is 1 if there is an error among the
     findings.
     """
+    from placer.report.terminal.findings import audit_report
     from placer.spec.finding import has_error
 
     with show_progress("reading the job") as progress:
@@ -58,12 +89,7 @@ def check(
             time_limit=time_limit,
             progress=progress,
         )
-    if as_json:
-        streams.print_json(audit.model_dump(mode="json"))
-    else:
-        from placer.report.terminal.findings import audit_report
-
-        streams.print_report(audit_report(audit))
+    _print(audit, audit_report, as_json)
     if has_error(audit.findings):
         raise typer.Exit(1)
 
@@ -78,10 +104,8 @@ def verify(
     cluster: ClusterFile,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(
-            parser=path,
-            metavar="FILE...",
-            help="Output of nccl-tests, nvidia-smi, NCCL, Megatron or preflight.sbatch.",
+        path_argument(
+            "FILE...", "Output of nccl-tests, nvidia-smi, NCCL, Megatron or preflight.sbatch."
         ),
     ] = None,
     *,
@@ -90,8 +114,7 @@ def verify(
         typer.Option("--plan", parser=path, metavar="PLAN", help="Judge this plan.json too."),
     ] = None,
     prometheus: Annotated[
-        Path | None,
-        typer.Option(parser=path, metavar="FILE.prom", help="Write the results for Prometheus."),
+        Path | None, option("FILE.prom", "Write the results for Prometheus.", parser=path)
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -99,25 +122,18 @@ def verify(
 
     Files are told apart by content. The exit status is 1 if there is an error among the findings.
     """
+    from placer.report.terminal.findings import verification_report
     from placer.spec.finding import has_error
 
     verification = placer.verify(cluster, files or (), plan=plan, prometheus=prometheus)
-    if as_json:
-        streams.print_json(verification.model_dump(mode="json"))
-    else:
-        from placer.report.terminal.findings import verification_report
-
-        streams.print_report(verification_report(verification))
+    _print(verification, verification_report, as_json)
     if has_error(verification.findings):
         raise typer.Exit(1)
 
 
 def calibrate(
     cluster: ClusterFile,
-    files: Annotated[
-        list[Path],
-        typer.Argument(parser=path, metavar="FILE...", help="Measurements, in any order."),
-    ],
+    files: Annotated[list[Path], path_argument("FILE...", "Measurements, in any order.")],
     as_json: Json = False,
 ) -> None:
     """Print a cluster file that is fitted to measurements of the cluster.
@@ -125,10 +141,9 @@ def calibrate(
     Links are fitted to the output of nccl-tests, and then compute to Megatron logs or to a table
     of runs. Each file's kind is told by its content. Redirect to a new file, not to CLUSTER.
     """
-    from placer.advise.calibration import calibrate as fitting
     from placer.report.terminal.calibration import summary_lines
 
-    found = fitting.calibrate(cluster, files)
+    found = placer.calibrate(cluster, files)
     for line in summary_lines(found):
         streams.tell(line)
     for warning in found.warnings:
@@ -140,23 +155,111 @@ def calibrate(
 
 
 def accuracy(
-    runs: Annotated[Path, typer.Argument(parser=path, metavar="RUNS.csv", help="A table of runs.")],
+    runs: Annotated[Path, path_argument("RUNS.csv", "A table of runs.")],
     as_json: Json = False,
 ) -> None:
     """Predict every row of a table of runs, and score those that were measured.
 
     The columns are those of measured/runs.csv. Measurements may be blank.
     """
-    from placer.advise.accuracy import accuracy as predict
+    from placer.report.terminal.accuracy import accuracy_report
     from placer.spec.accuracy import BadRun
 
-    result = predict(runs)
+    result = placer.accuracy(runs)
     for row in result.runs:
         if isinstance(row, BadRun):
             streams.tell(f"warning: {row.error}")
+    _print(result, accuracy_report, as_json)
+
+
+@with_layout_flags
+def bandwidth(
+    context: typer.Context,
+    model: Annotated[Path | None, path_argument("[MODEL]", "As for solve.")] = None,
+    cluster: Annotated[Path | None, path_argument("[CLUSTER]", "As for solve.")] = None,
+    *,
+    layout: dict[str, Any],
+    nodes: Nodes = None,
+    seq_len: SeqLen = None,
+    global_batch: GlobalBatch = None,
+    tokens: Annotated[str | None, option("N", "The token budget, as 15T; 1T by default.")] = None,
+    gpu_hour_price: Annotated[str | None, option("PRICE", "In any currency.")] = None,
+    stalls_per_node_hour: Annotated[
+        str | None, option("RATE", "How often one node of a lossy RoCE fabric stalls.")
+    ] = None,
+    stall_time: Annotated[str | None, option("SECONDS", "How long a stall lasts.")] = None,
+    time_limit: Annotated[float | None, option("SECONDS", "For each search; 5 by default.")] = None,
+    workers: Annotated[
+        int | None, option("N", "Searches at once; by default one a core, up to 8.")
+    ] = None,
+    params: Annotated[str | None, option("N", "Parameters, as 7e9 or 7B, with no MODEL.")] = None,
+    ranks: Annotated[int | None, option("N", "With --params: data-parallel ranks.")] = None,
+    step_time: Annotated[str | None, option("SECONDS", "With --params: a step's compute.")] = None,
+    grad_dtype: Annotated[
+        str | None, option("TYPE", "With --params: bf16, the default, or fp32, fp16 or fp8.")
+    ] = None,
+    accumulation: Annotated[int | None, option("N", "With --params: microbatches a step.")] = None,
+    nics_per_node: Annotated[
+        int | None, option("N", "With --params: by default, one for each ring.")
+    ] = None,
+    steps: Annotated[int | None, option("N", "With --params: add up this many steps.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say how much network a job needs.
+
+    With MODEL and CLUSTER: each group's traffic, and the least fabric that is within 5% of the
+    best. With --params, --ranks and --step-time: the data-parallel arithmetic, step by step, which
+    also takes --tp and --sharding.
+    """
+    given = {key: value for key, value in context.params.items() if value is not None}
+    for_plan = {key: given[key] for key in _FOR_PLAN if key in given}
+    for_params = {key: given[key] for key in _FOR_PARAMS if key in given}
+    if model is None:
+        _derive(for_params, layout, for_plan, as_json)
+    elif for_params:
+        raise InputError(
+            f"{_flags(for_params)} cannot go with MODEL, whose files say that; {FORMS}"
+        )
+    elif cluster is None:
+        raise InputError(f"CLUSTER is missing; {FORMS}")
+    else:
+        _size(model, cluster, {**for_plan, "layout": layout}, as_json)
+
+
+def _derive(
+    options: dict[str, Any], layout: dict[str, Any], for_plan: dict[str, Any], as_json: bool
+) -> None:
+    from placer.importers.files.job import load_pins
+    from placer.report.terminal.bandwidth import derivation_report
+
+    if missing := [key for key in ("params", "ranks", "step_time") if key not in options]:
+        raise InputError(f"missing {_flags(missing)}; {FORMS}")
+    if stray := [key for key in (*for_plan, *layout) if key not in ("tp", "sharding")]:
+        raise InputError(f"{_flags(stray)} cannot go with --params; {FORMS}")
+    pins = load_pins(layout)
+    for key in layout:
+        options[key], *others = getattr(pins, key)
+        if others:
+            raise InputError(f"--{key} takes one value with --params, since nothing is searched")
+    _print(placer.derive_bandwidth(**options), derivation_report, as_json)
+
+
+def _size(model: Path, cluster: Path, options: dict[str, Any], as_json: bool) -> None:
+    from placer.advise.bandwidth.solving import default_workers
+    from placer.report.terminal.bandwidth import sizing_report
+
+    options.setdefault("workers", default_workers())
+    with show_progress("reading the inputs") as progress:
+        found = placer.bandwidth(model, cluster, progress=progress, **options)
+    _print(found, sizing_report, as_json)
+
+
+def _print(result: _Result, report: "Callable[[_Result], Iterable[Block]]", as_json: bool) -> None:
     if as_json:
         streams.print_json(result.model_dump(mode="json"))
     else:
-        from placer.report.terminal.accuracy import accuracy_report
+        streams.print_report(report(result))
 
-        streams.print_report(accuracy_report(result))
+
+def _flags(keys: Iterable[str]) -> str:
+    return ", ".join("--" + key.replace("_", "-") for key in keys)

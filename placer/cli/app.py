@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from placer.cli import streams
-from placer.cli.advice import accuracy, calibrate, check, verify
-from placer.cli.bandwidth import bandwidth
+from placer.cli.advice import accuracy, bandwidth, calibrate, check, verify
 from placer.cli.emit import emit
 from placer.cli.imports import import_group
 from placer.cli.options import Json

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+import placer
 from placer.cli import streams
-from placer.cli.options import GlobalBatch, Json, SeqLen, path
+from placer.cli.options import GlobalBatch, Json, SeqLen, option, path_argument
 
 
 def import_group() -> typer.Typer:
@@ -19,12 +20,7 @@ def import_group() -> typer.Typer:
 
 
 def import_model(
-    config: Annotated[
-        Path,
-        typer.Argument(
-            parser=path, metavar="CONFIG", help="A Hugging Face config.json, or its folder."
-        ),
-    ],
+    config: Annotated[Path, path_argument("CONFIG", "A Hugging Face config.json, or its folder.")],
     seq_len: SeqLen = None,
     global_batch: GlobalBatch = None,
     as_json: Json = False,
@@ -33,14 +29,12 @@ def import_model(
 
     With --seq-len and --global-batch it has a `training` section too, and solves as it stands.
     """
-    from placer.importers.files.job import load_job
-    from placer.importers.huggingface import model as hugging_face
     from placer.report.model_yaml import model_yaml
     from placer.spec.parameters import count_parameters
 
-    imported, training = hugging_face.import_model(config), None
+    imported, training = placer.import_model(config), None
     if seq_len is not None or global_batch is not None:
-        job = load_job({"model": imported.model}, seq_len=seq_len, global_batch=global_batch)
+        job = placer.load_job({"model": imported.model}, seq_len=seq_len, global_batch=global_batch)
         training = job.training
     if not as_json:
         streams.print_text(model_yaml(imported, training))
@@ -56,13 +50,9 @@ def import_model(
 
 
 def import_cluster(
-    files: Annotated[
-        list[Path],
-        typer.Argument(parser=path, metavar="FILE...", help="Saved output, in any order."),
-    ],
+    files: Annotated[list[Path], path_argument("FILE...", "Saved output, in any order.")],
     profile: Annotated[
-        str | None,
-        typer.Option(metavar="P", help="A profile's name or path. Left out, the files decide."),
+        str | None, option("P", "A profile's name or path. Left out, the files decide.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -72,9 +62,7 @@ def import_cluster(
     topology, sinfo, ibnetdiscover, nvidia-smi topo -m, nvidia-smi -L and ibdev2netdev. Each
     file's kind is told by its content.
     """
-    from placer.importers.cluster import merge
-
-    imported = merge.import_cluster(files, profile)
+    imported = placer.import_cluster(files, profile)
     for warning in imported.warnings:
         streams.tell(f"warning: {warning}")
     if as_json:

@@ -49,40 +49,36 @@ def path(text: str) -> Path:
     return Path(text)
 
 
+def option(metavar: str, meaning: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=meaning, **more)
+
+
+def path_argument(metavar: str, meaning: str) -> Any:
+    return typer.Argument(parser=path, metavar=metavar, help=meaning)
+
+
 ModelFile = Annotated[
     Path,
-    typer.Argument(
-        parser=path,
-        metavar="MODEL",
-        help="What is trained: model.yaml, a Hugging Face config.json, or a preset's name.",
+    path_argument(
+        "MODEL", "What is trained: model.yaml, a Hugging Face config.json, or a preset's name."
     ),
 ]
-ClusterFile = Annotated[
-    Path, typer.Argument(parser=path, metavar="CLUSTER", help="cluster.yaml: where it is trained.")
-]
-PlanFile = Annotated[Path, typer.Argument(parser=path, metavar="PLAN", help="A saved plan.json.")]
+ClusterFile = Annotated[Path, path_argument("CLUSTER", "cluster.yaml: where it is trained.")]
+PlanFile = Annotated[Path, path_argument("PLAN", "A saved plan.json.")]
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
-OUT = typer.Option(parser=path, metavar="DIR", help="Write the plan and its launch files here.")
+OUT = option("DIR", "Write the plan and its launch files here.", parser=path)
 Out = Annotated[Path | None, OUT]
-Nodes = Annotated[int | None, typer.Option(metavar="N", help="Use exactly N nodes.")]
-Gpus = Annotated[
-    int | None, typer.Option(metavar="N", help="Use N GPUs, which may be part of one node.")
-]
+Nodes = Annotated[int | None, option("N", "Use exactly N nodes.")]
+Gpus = Annotated[int | None, option("N", "Use N GPUs, which may be part of one node.")]
 SeqLen = Annotated[
-    str | None,
-    typer.Option(metavar="TOKENS", help="Tokens in a sequence, as 8192 or 8k; wins over MODEL's."),
+    str | None, option("TOKENS", "Tokens in a sequence, as 8192 or 8k; wins over MODEL's.")
 ]
 GlobalBatch = Annotated[
-    str | None,
-    typer.Option(metavar="SEQUENCES", help="Sequences in an optimizer step; wins over MODEL's."),
+    str | None, option("SEQUENCES", "Sequences in an optimizer step; wins over MODEL's.")
 ]
 TimeLimit = Annotated[
-    float | None,
-    typer.Option(
-        metavar="SECONDS",
-        help="Stop searching then, with the best plan so far and its gap.",
-    ),
+    float | None, option("SECONDS", "Stop searching then, with the best plan so far and its gap.")
 ]
 
 
@@ -105,13 +101,13 @@ def with_layout_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _parameter(key: str) -> inspect.Parameter:
     metavar, meaning = FLAGS[key]
-    option = typer.Option(metavar=metavar, help=meaning, show_default=False)
-    kind = Annotated[bool | None, option] if metavar is SWITCH else Annotated[str | None, option]
+    flag = typer.Option(metavar=metavar, help=meaning, show_default=False)
+    kind = Annotated[bool | None, flag] if metavar is SWITCH else Annotated[str | None, flag]
     return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
 
 
 def _checked(key: str, value: str | bool) -> bool | list[str]:
-    """The value as model.yaml would hold it. A fault is laid to the flag."""
+    """A flag's value as model.yaml would hold it. An error names the flag, not the key."""
     from placer.importers.files.job import load_pins
 
     if isinstance(value, bool):

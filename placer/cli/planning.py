@@ -18,6 +18,7 @@ from placer.cli.options import (
     PlanFile,
     SeqLen,
     TimeLimit,
+    option,
     path,
     with_layout_flags,
 )
@@ -35,9 +36,7 @@ def solve(
     gpus: Gpus = None,
     seq_len: SeqLen = None,
     global_batch: GlobalBatch = None,
-    top: Annotated[
-        int, typer.Option(metavar="K", help="Report K layouts, the winner among them.")
-    ] = 5,
+    top: Annotated[int, option("K", "Report K layouts, the winner among them.")] = 5,
     objective: Annotated[
         Literal["step-time", "exposed-comm"], typer.Option(help="What to minimise.")
     ] = "step-time",
@@ -51,10 +50,9 @@ def solve(
     (--tp 8) or narrows it (--tp 4,8), and wins over model.yaml. Ctrl-C ends the search with the
     best plan so far.
     """
-    from placer.importers.files.job import load_job
     from placer.planner.early import checked_inputs
 
-    job = load_job(model, seq_len=seq_len, global_batch=global_batch)
+    job = placer.load_job(model, seq_len=seq_len, global_batch=global_batch)
     with show_progress("starting the search") as progress:
         plan = placer.solve(
             *checked_inputs(job, cluster, out),
@@ -76,8 +74,7 @@ def evaluate(
     *,
     layout: dict[str, Any],
     hostfile: Annotated[
-        Path | None,
-        typer.Option(parser=path, metavar="FILE", help="The nodes, one a line, in rank order."),
+        Path | None, option("FILE", "The nodes, one a line, in rank order.", parser=path)
     ] = None,
     nodes: Nodes = None,
     gpus: Gpus = None,
@@ -107,8 +104,7 @@ def evaluate(
 def place(
     plan: PlanFile,
     nodelist: Annotated[
-        list[str],
-        typer.Option(metavar="HOSTLIST", help="The nodes granted, as in $SLURM_JOB_NODELIST."),
+        list[str], option("HOSTLIST", "The nodes granted, as in $SLURM_JOB_NODELIST.")
     ],
     as_json: Json = False,
 ) -> None:
@@ -125,10 +121,7 @@ def place(
 
 def replan(
     plan: PlanFile,
-    exclude: Annotated[
-        list[str],
-        typer.Option(metavar="HOSTLIST", help="The nodes to do without; may be repeated."),
-    ],
+    exclude: Annotated[list[str], option("HOSTLIST", "The nodes to do without; may be repeated.")],
     time_limit: TimeLimit = None,
     out: Out = None,
     as_json: Json = False,

@@ -1,16 +1,14 @@
 """The commands that show what placer ships: `profiles` and `schema`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+import placer
 from placer.cli import streams
 from placer.cli.options import Json
 from placer.errors import InputError
-
-if TYPE_CHECKING:
-    from placer import Model, Profile
 
 
 def profiles(
@@ -46,32 +44,28 @@ def _list(as_json: bool) -> None:
 
 
 def _show(name: str, as_json: bool) -> None:
-    from placer import Model
-    from placer.report.terminal.profiles import preset_yaml, profile_yaml
-
-    found = _find(name)
-    if as_json:
-        preset = isinstance(found, Model) and _preset_json(found)
-        streams.print_json(preset or found.model_dump(mode="json"))
-    else:
-        streams.print_text(preset_yaml(found) if isinstance(found, Model) else profile_yaml(found))
-
-
-def _find(name: str) -> "Model | Profile":
     from placer.importers.files.presets import load_preset
     from placer.importers.files.profiles import find_profile, load_profile
+    from placer.report.terminal.profiles import preset_yaml, profile_yaml
 
     try:
-        return load_preset(name)
+        model = load_preset(name)
     except InputError as no_preset:
         try:
             find_profile(name, Path())
         except InputError as no_profile:
             raise InputError(f"{no_profile}\n{no_preset}") from None
-    return load_profile(name)
+        profile = load_profile(name)
+        value, text = profile.model_dump(mode="json"), profile_yaml(profile)
+    else:
+        value, text = _preset_json(model), preset_yaml(model)
+    if as_json:
+        streams.print_json(value)
+    else:
+        streams.print_text(text)
 
 
-def _preset_json(model: "Model") -> dict[str, Any]:
+def _preset_json(model: "placer.Model") -> dict[str, Any]:
     from placer.spec.parameters import count_parameters
 
     return {"model": model.model_dump(mode="json"), "parameters": count_parameters(model)}

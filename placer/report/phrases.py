@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from placer.report.terminal.blocks import Fact
 from placer.report.terminal.text import counted, figure, percent, runs, seconds
-from placer.spec.estimate import Estimate
+from placer.spec.estimate import Estimate, StageMemory
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.plan import Change, PlanData, SolverReport
@@ -14,7 +14,7 @@ _SHARDING = {"none": "no sharding", "optimizer": "distributed optimizer", "fsdp"
 
 
 def degrees(layout: Layout) -> str:
-    """Such as `TP4 DP32 PP4`. Empty on one GPU."""
+    """The parallel degrees, such as `TP4 DP32 PP4`. Empty on one GPU."""
     keys = ("tp", "cp", "etp", "ep", "dp", "pp", "vpp")
     named = (f"{key.upper()}{getattr(layout, key)}" for key in keys if getattr(layout, key) > 1)
     return " ".join(named)
@@ -29,12 +29,21 @@ def step_and_mfu(estimate: Estimate) -> str:
     return f"{seconds(estimate.step_s)}{doubt}; MFU {percent(estimate.mfu)}"
 
 
+def time_share(name: str, time_s: float, estimate: Estimate) -> str:
+    return f"{name} {seconds(time_s)} ({percent(time_s / estimate.step_s)})"
+
+
 def memory_use(estimate: Estimate) -> str:
     return f"{estimate.peak_memory_gib:,.1f} GiB of {estimate.memory_limit_gib:,.1f} usable"
 
 
+def memory_gib(stage: StageMemory) -> dict[str, float]:
+    kinds = ("weights", "gradients", "optimizer", "activations", "workspace")
+    return {kind: getattr(stage, f"{kind}_gib") for kind in kinds}
+
+
 def order_worth(gain: float) -> str:
-    """Stands between a node order and the one that it is compared with."""
+    """The verb that compares one node order with another."""
     if gain > 0:
         return f"saves {percent(gain)} of the step over"
     return f"is {percent(-gain)} slower than" if gain < 0 else "gains nothing over"

@@ -56,7 +56,7 @@ def read_points(path: Path) -> list[Point]:
 def _point(row: dict[str, str]) -> Point:
     profile, nodes, used = profile_for(row["gpu"]), int(row["nodes"]), int(row["gpus_per_node"])
     nics, gbps = int(row["nics_per_node"] or 0) or None, float(row["nic_gbps"] or 0) or None
-    network = packed_network(profile, 1, row["fabric"], nics, gbps)
+    network = packed_network(row["gpu"], profile.gpus_per_node, 1, row["fabric"], nics, gbps)
     local = used * min(nodes, profile.nvlink.domain_nodes)
     route = unshared_route(nodes * used, local, network.healthy_nics, profile.gpus_per_node)
     cluster = network.cluster

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import placer
-from placer.advise.bandwidth import fabrics, sizing, solving
+from placer.advise.bandwidth import conclusions, fabrics, solving
 from placer.advise.bandwidth.changes import first_inefficient
 from placer.advise.bandwidth.demand import demands, hungriest_of
 from placer.advise.bandwidth.solving import Solver
@@ -220,7 +220,7 @@ def test_a_search_cut_short_takes_a_better_plan_that_another_found():
 def test_a_gap_that_could_change_a_verdict_is_admitted(gap, verdict):
     slow = fabric("8 x 100G RoCE").model_copy(update={"slowdown": 0.1, "gap": gap})
     own = fabric("8 x 400G InfiniBand (yours)").model_copy(update={"slowdown": 0})
-    said = " ".join(sizing.about_fabrics([slow, own]))
+    said = " ".join(conclusions.about_fabrics([slow, own]))
     assert f"Is 100G enough? {verdict}" in said
     assert ("may do too" in said) == (verdict != "No:")
 

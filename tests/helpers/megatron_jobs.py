@@ -1,6 +1,6 @@
 """A small job as a script and as a log, and its audit short of the search."""
 
-from placer.advise.checks import environment, flags, launcher, layout
+from placer.advise.checks import flags, launch
 from placer.advise.checks.subject import read_subject
 from placer.importers.files.cluster import load_cluster
 from placer.trainers.megatron.reading.log import logged_flags
@@ -65,9 +65,9 @@ def subject_of(folder, content, arguments=(), nodes=None, cluster=CLUSTER, **set
 def findings_of(folder, content, **options):
     """Errors and warnings, as `severity code: message`."""
     subject = subject_of(folder, content, **options)
-    found = [*subject.reading.findings, *layout.broken_rules(subject), *subject.findings]
-    found += [*flags.findings(subject), *environment.findings(subject, subject.start)]
-    found += launcher.findings(subject, subject.start)
+    found = [*subject.reading.findings, *flags.broken_rules(subject), *subject.findings]
+    found += [*flags.flag_findings(subject), *launch.environment_findings(subject, subject.start)]
+    found += launch.launcher_findings(subject, subject.start)
     return [f"{f.severity} {f.code}: {f.message}" for f in found if f.severity != "info"]
 
 

@@ -56,7 +56,7 @@ def _what_if(name: str, other: Solved, plan: Solved, workload: Workload | None =
 
 
 def _with_fp8_gradients(plan: Solved) -> Workload:
-    """Only what is reduced shrinks: gathered weights, memory and kernels stay."""
+    """The workload with fp8 gradients. Only reductions shrink: gathered weights stay."""
     share = GRADIENT_BYTES["fp8"] / GRADIENT_BYTES[plan.job.training.grad_dtype]
 
     def narrowed(transfer: Transfer) -> Transfer:
@@ -70,7 +70,7 @@ def _with_fp8_gradients(plan: Solved) -> Workload:
 
 
 def scaling(solver: Solver, plan: Solved, nodes: int) -> list[ScalePoint]:
-    """Over the plan's node count and the powers of two around it on which the job fits."""
+    """Scaling efficiency at the plan's node count, and the powers of two around it that fit."""
     cluster = plan.cluster
     most = min(len(cluster.usable_nodes()), nodes * WIDEST_SCALING)
     node_gpus = cluster.profile.gpus_per_node

@@ -14,7 +14,7 @@ from placer.spec.units import BYTES_PER_S_PER_GBPS, MAX_GBPS
 
 PER_LAYER: tuple[GroupName, ...] = ("tp", "cp", "ep", "etp")
 BEARABLE_SHARE = 0.05
-"""Of a step, for bytes that nothing can hide."""
+"""The share of a step that is allowed for bytes that nothing can hide."""
 LEAST_GBPS, RATE_PRECISION = 1e-6, 1.0001
 
 
@@ -71,7 +71,7 @@ def _demand(
 
 
 def _hiding_nic_gbps(cost: CostModel, transfers: list[Transfer], route: Route) -> float | None:
-    """By bisection, with a NIC for each GPU and uplinks that never crowd."""
+    """The least NIC rate that hides every burst, given a NIC a GPU and non-blocking uplinks."""
     windowed = [each for each in transfers if each.window_s]
     own_nics = route._replace(nics=route.local_ranks, uplink_bytes_per_s=math.inf)
 
@@ -113,18 +113,19 @@ def _by_stage(cost: CostModel, workload: Workload, group: GroupName) -> list[lis
 
 
 def _sent_bytes(transfer: Transfer, route: Route) -> float:
-    """By one rank in one burst."""
+    """The bytes that one rank sends in one burst."""
     if transfer.collective == "all_to_all":
         return _scattered_bytes(transfer, route.ranks)
     return transfer.messages * wire_bytes(transfer.collective, transfer.buffer_bytes, route.ranks)
 
 
 def _tier_bytes(transfer: Transfer, route: Route) -> float:
-    """The part of that which one GPU's link to the route's highest tier carries."""
+    """The bytes of a burst that one GPU's link to the route's highest tier carries."""
     if route.tier == NVLINK or transfer.collective == "send":
         return _sent_bytes(transfer, route)
     if transfer.collective == "all_to_all":
         return _scattered_bytes(transfer, route.ranks / route.local_ranks)
+    # A ring leaves each NVLink domain once, and the domain's GPUs share that hop.
     return _sent_bytes(transfer, route) / route.local_ranks
 
 

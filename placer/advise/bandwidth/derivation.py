@@ -1,5 +1,6 @@
 """Data-parallel traffic from a parameter count alone: arithmetic that a reader can follow."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import get_args
 
@@ -14,6 +15,7 @@ from placer.spec.units import read_number, shown
 GRADIENT_BYTES: dict[GradDtype, int] = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
 WEIGHT_BYTES = 2
 BACKWARD_SHARE = 2 / 3
+"""A backward pass does two GEMMs for each one of the forward pass."""
 LINE_RATES_GBPS = (100, 200, 400, 800)
 NODE_PROFILE = "hgx-h100"
 MOST_COUNT = 10**9
@@ -43,9 +45,8 @@ def derive_bandwidth(
     count = large_count("--params", params, "7e9 or 7B")
     step_s = amount("--step-time", step_time, "1.5, in seconds")
     _check_counts(ranks=ranks, tp=tp, accumulation=accumulation)
-    _check_counts(
-        **{k: n for k, n in (("nics_per_node", nics_per_node), ("steps", steps)) if n is not None}
-    )
+    optional = {"nics_per_node": nics_per_node, "steps": steps}
+    _check_counts(**{key: given for key, given in optional.items() if given is not None})
     _check_word("--grad-dtype", grad_dtype, get_args(GradDtype))
     _check_word("--sharding", sharding, get_args(Sharding))
 
@@ -90,6 +91,7 @@ def rate_gbps(size_bytes: float, time_s: float) -> float:
 def _phases(
     sharding: Sharding, gradients: float, weights: float, ranks: int, step_s: float, passes: int
 ) -> list[Phase]:
+    # FSDP gathers and reduces in every microbatch; the others do so once a step.
     repeats = passes if sharding == "fsdp" else 1
 
     def phase(name: str, collective: Collective, buffer_bytes: float, backward: bool) -> Phase:
@@ -161,27 +163,24 @@ def _check_word(option: str, word: object, words: tuple[str, ...]) -> None:
 
 def amount(option: str, value: float | str, example: str, *, zero: bool = False) -> float:
     """A number above zero, or with `zero` from it."""
-    return _within_limits(option, value, _number(value), example, 0 if zero else LEAST)
+    return _number(option, value, example, 0 if zero else LEAST, {})
 
 
 def large_count(option: str, value: float | str, example: str) -> float:
-    """Of parameters or tokens, where 7B is 7e9 and 15T is 15e12."""
-    if isinstance(value, str) and (multiple := _MULTIPLES.get(value.strip()[-1:].lower())):
-        return _within_limits(option, value, _number(value.strip()[:-1]) * multiple, example, 1)
-    return _within_limits(option, value, _number(value), example, 1)
+    """A count of parameters or tokens, where 7B is 7e9 and 15T is 15e12."""
+    return _number(option, value, example, 1, _MULTIPLES)
 
 
-def _number(value: object) -> float:
-    try:
-        return float(read_number(value))
-    except (ValueError, TypeError, OverflowError):
-        return float("nan")
-
-
-def _within_limits(option: str, given: object, number: float, example: str, least: float) -> float:
-    if not least <= number <= MOST:
-        raise InputError(
-            f"{option} must be a number from {least:g} to {MOST:g}, such as {example}, "
-            f"not {shown(given)}"
-        )
-    return number
+def _number(
+    option: str, given: object, example: str, least: float, units: dict[str, float]
+) -> float:
+    text = given.strip() if isinstance(given, str) else ""
+    unit = units.get(text[-1:].lower())
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        number = float(read_number(text[:-1] if unit else given)) * (unit or 1)
+        if least <= number <= MOST:
+            return number
+    raise InputError(
+        f"{option} must be a number from {least:g} to {MOST:g}, such as {example}, "
+        f"not {shown(given)}"
+    )

@@ -1,9 +1,9 @@
 """The fabrics that are compared, and the same job solved again on each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from placer.advise.as_sold import NETWORK_SCALES, as_sold, is_scaled
 from placer.advise.bandwidth.solving import Question, Solved, Solver
+from placer.advise.scales import NETWORK_SCALES, as_sold, is_scaled
 from placer.importers.files.wiring import even_leaves
 from placer.spec.cluster import Cluster, Fabric, Switch
 from placer.spec.host import Host
@@ -15,7 +15,7 @@ KIND_NAMES: dict[FabricKind, str] = {
     "roce": "RoCE",
     "infiniband": "InfiniBand",
 }
-"""The least first."""
+"""The kinds of fabric, the least first."""
 NODES_PER_LEAF = 32
 """Half the ports of a 64-port switch."""
 ORDER = (
@@ -27,7 +27,7 @@ HOUR_S = 3600
 
 
 def choices(cluster: Cluster) -> list[FabricChoice]:
-    """Other than the cluster's own. Variations start from one 400 Gb/s InfiniBand NIC a GPU."""
+    """The fabrics to compare with the cluster's. Variations start from a 400G IB NIC a GPU."""
     gpus, own = cluster.profile.gpus_per_node, cluster.fabric
 
     def choice(kind: FabricKind, gbps: int, nics: int = gpus, **changes: float) -> FabricChoice:
@@ -55,20 +55,20 @@ def own_choice(cluster: Cluster) -> FabricChoice:
     fabric = cluster.fabric
     below_root = {child for switch in fabric.switches for child in switch.switches}
     ratios = (switch.oversubscription for switch in fabric.switches if switch.name in below_root)
+    traits, ratio = _traits(fabric), max(ratios, default=1.0)
     return FabricChoice(
-        kind=fabric.kind,
-        nics_per_node=fabric.nics_per_node,
-        nic_gbps=fabric.nic_speed_gbps,
-        rail_optimized=fabric.rail_optimized,
-        oversubscription=max(ratios, default=1.0),
-        sharp=fabric.sharp,
-        adaptive_routing=fabric.adaptive_routing,
-        as_given=True,
+        **traits, nic_gbps=fabric.nic_speed_gbps, oversubscription=ratio, as_given=True
     )
 
 
+def _traits(fabric: Fabric | FabricChoice) -> dict[str, Any]:
+    """The fields that a fabric and a choice of one have in common."""
+    names = ("kind", "nics_per_node", "rail_optimized", "sharp", "adaptive_routing")
+    return {name: getattr(fabric, name) for name in names}
+
+
 def rank(choice: FabricChoice) -> tuple[float, ...]:
-    """The key of `ORDER`."""
+    """A fabric's sort key, as `ORDER` describes it."""
     return (
         choice.nics_per_node * choice.nic_gbps,
         -choice.oversubscription,
@@ -102,18 +102,11 @@ def rewired(cluster: Cluster, choice: FabricChoice) -> Cluster:
     """The same nodes on a new fabric. What was said or measured of the old one goes with it."""
     cluster = as_sold(cluster, NETWORK_SCALES)
     leaf_ratio = {"oversubscription": choice.oversubscription}
-    fabric = Fabric(
-        kind=choice.kind,
-        nics_per_node=choice.nics_per_node,
-        nic_speed_gbps=choice.nic_gbps,
-        rail_optimized=choice.rail_optimized,
-        sharp=choice.sharp,
-        adaptive_routing=choice.adaptive_routing,
-        switches=tuple(
-            switch.model_copy(update=leaf_ratio if switch.nodes else {"oversubscription": 1.0})
-            for switch in _switches(cluster)
-        ),
+    switches = tuple(
+        switch.model_copy(update=leaf_ratio if switch.nodes else {"oversubscription": 1.0})
+        for switch in _switches(cluster)
     )
+    fabric = Fabric(**_traits(choice), nic_speed_gbps=choice.nic_gbps, switches=switches)
     old = cluster.profile.host
     host = Host(gpu_slots=old.gpu_slots, pcie_generation=old.pcie_generation, grace=old.grace)
     profile = cluster.profile.model_copy(update={"host": host})
@@ -140,18 +133,18 @@ def _switches(cluster: Cluster) -> list[Switch]:
 
 
 class Stalls(NamedTuple):
-    """Of a lossy fabric, as the user measured or fears them."""
+    """The stalls of a lossy fabric, as the user measured or fears them."""
 
     per_node_hour: float
     length_s: float
 
     def stretch(self, nodes: int) -> float:
-        """Any node's stall holds every rank, whatever the layout."""
+        """The factor on a step's time. Any node's stall holds every rank, so stalls add up."""
         return 1 + nodes * self.per_node_hour * self.length_s / HOUR_S
 
 
 def solve_each(solver: Solver, plan: Solved, stalls: Stalls | None) -> dict[FabricChoice, Solved]:
-    """The least fabric first. A lossy one shares the plan of its lossless twin."""
+    """The plan on each fabric, the least first. A lossy one shares its lossless twin's plan."""
     own, cluster = own_choice(plan.cluster), plan.cluster
     questions = {}
     for choice in choices(cluster):
@@ -196,5 +189,5 @@ def results(
 
 
 def least(rows: list[FabricResult]) -> FabricResult:
-    """The first that is close enough to the fastest fabric, or else the closest."""
+    """The first fabric that is close enough to the fastest, or else the closest."""
     return min(rows, key=lambda row: max(row.slowdown, CLOSE_ENOUGH))

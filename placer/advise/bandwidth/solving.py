@@ -51,17 +51,18 @@ class _Choice(NamedTuple):
     layout: Layout
     nodes: Ints
     segment_nodes: int
+    gap: float
 
     @classmethod
-    def of(cls, placed: Placed) -> "_Choice":
+    def of(cls, placed: Placed, gap: float = 0.0) -> "_Choice":
         _, workload, traffic, _ = placed.candidate
-        return cls(workload.layout, placed.nodes, traffic.segment_nodes)
+        return cls(workload.layout, placed.nodes, traffic.segment_nodes, gap)
 
-    def priced(self, cost: CostModel, network: Network, gap: float) -> "Solved":
+    def priced(self, cost: CostModel, network: Network) -> "Solved":
         workload = cost.workload(self.layout)
         traffic = JobTraffic(cost.job.model, self.layout, network, self.segment_nodes)
         placed = Placed.of(Candidate(cost, workload, traffic), self.nodes)
-        return Solved(placed, estimate(cost, workload, placed.routes), gap)
+        return Solved(placed, estimate(cost, workload, placed.routes), self.gap)
 
 
 class Solved(NamedTuple):
@@ -78,20 +79,24 @@ class Solved(NamedTuple):
         return self.placed.candidate.cost.job
 
     @property
+    def network(self) -> Network:
+        return self.placed.candidate.traffic.network
+
+    @property
     def cluster(self) -> Cluster:
-        return self.placed.candidate.traffic.network.cluster
+        return self.network.cluster
 
     def or_better(self, others: Iterable["Solved"]) -> "Solved":
-        """A search that was cut short may have missed a layout and node order that another found.
-        Left so, a better fabric could look the slower."""
+        """This plan, or a faster one that another search found and this one, cut short, missed.
+        Otherwise a better fabric could look the slower."""
         if not self.gap:
             return self
-        cost, _, traffic, _ = self.placed.candidate
+        cost = self.placed.candidate.cost
         best, bound_s = self, self.estimate.step_s * (1 - self.gap)
         for other in others:
             if violations(self.job, other.layout, cost.profile):
                 continue
-            tried = _Choice.of(other.placed).priced(cost, traffic.network, 0.0)
+            tried = _Choice.of(other.placed).priced(cost, self.network)
             if tried.estimate.fits and tried.estimate.step_s < best.estimate.step_s:
                 best = tried._replace(gap=max(0.0, 1 - bound_s / tried.estimate.step_s))
         return best
@@ -105,19 +110,19 @@ class Solver:
         self._workers = workers
         self._pool: ProcessPoolExecutor | None = None
         self.gaps: list[float] = []
-        """Of each search so far."""
+        """The optimality gap of each search so far."""
 
     def best(self, name: str, job: Job, cluster: Cluster, gpus: int | None) -> Solved:
         """The first search: on `gpus`, or as many as is fastest. Raises `NoPlanError`."""
         self._announce(name)
         run, started_s = Run(job, Network(cluster), Clock(self._limit_s), None), time.process_time()
-        choice, gap = _search(run, Sizes.exactly(gpus) if gpus else run.any_size())
+        choice = _search(run, Sizes.exactly(gpus) if gpus else run.any_size())
         if self._workers > 1 and time.process_time() - started_s >= WORTH_WORKERS_S:
             # Not forked, since the progress line has a thread.
             context = multiprocessing.get_context("spawn")
             self._pool = ProcessPoolExecutor(self._workers, context, _prepare_worker)
-        self.gaps.append(gap)
-        return choice.priced(run.cost, run.network, gap)
+        self.gaps.append(choice.gap)
+        return choice.priced(run.cost, run.network)
 
     def each(self, questions: Mapping[K, Question]) -> dict[K, Solved]:
         """The best plan for each question, leaving out those for which nothing fits."""
@@ -128,11 +133,10 @@ class Solver:
         solved = {}
         for key, (name, job, cluster, _) in questions.items():
             self._announce(name)
-            if answer := next(answers):
-                choice, gap = answer
-                self.gaps.append(gap)
+            if choice := next(answers):
+                self.gaps.append(choice.gap)
                 cost = cost_model(job, cluster.profile, cluster.fabric)
-                solved[key] = choice.priced(cost, Network(cluster), gap)
+                solved[key] = choice.priced(cost, Network(cluster))
         return solved
 
     def close(self) -> None:
@@ -143,16 +147,16 @@ class Solver:
         self._progress(f"search {len(self.gaps) + 1}: {name}")
 
 
-def _answer(limit_s: float, question: Question) -> tuple[_Choice, float] | None:
+def _answer(limit_s: float, question: Question) -> _Choice | None:
     run = Run(question.job, Network(question.cluster), Clock(limit_s), None)
     sizes = Sizes.exactly(question.gpus)
     # Asked first, since a refusal would search for a remedy that nobody reads.
     return _search(run, sizes) if first_fit(run.cost, question.cluster, sizes) else None
 
 
-def _search(run: Run, sizes: Sizes) -> tuple[_Choice, float]:
+def _search(run: Run, sizes: Sizes) -> _Choice:
     solution = run.best(sizes, "step-time", 1)
-    return _Choice.of(solution.plans[0]), solution.gap
+    return _Choice.of(solution.plans[0], solution.gap)
 
 
 def default_workers() -> int:
@@ -162,7 +166,7 @@ def default_workers() -> int:
 
 @contextlib.contextmanager
 def _interrupts_ignored() -> Iterator[None]:
-    """A new process inherits this, so Ctrl-C during its imports prints no traceback."""
+    """Ignore Ctrl-C. A new process inherits that, and prints no traceback while it imports."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             undo.callback(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from placer.advise.calibration.cluster_file import Changes, cluster_file
 from placer.advise.calibration.compute import Timed, fit_compute, run_in_log, runs_in_table
-from placer.advise.calibration.fit import Fit, misfit
 from placer.advise.calibration.links import Curve, curve_of, fit_links, shows_bandwidth
+from placer.advise.scales import Fit, median_error
 from placer.errors import InputError
 from placer.fabric.network import Network
 from placer.importers.captures.nccl_tests import first_crash, parse_nccl_tests
@@ -90,11 +90,11 @@ def _read(
 def _errors(
     curves: list[Curve], runs: list[Timed], before: Profile, after: Profile
 ) -> list[Misfit]:
-    errors = [
-        misfit(f"{curve.label}, {curve.place}", curve.ratios(before), curve.ratios(after))
-        for curve in curves
-    ]
+    ratios = [(f"{c.label}, {c.place}", c.ratios(before), c.ratios(after)) for c in curves]
     if runs:
-        ratios = ([run.ratio(profile) for run in runs] for profile in (before, after))
-        errors.append(misfit(f"step time of {counted(len(runs), 'run')}", *ratios))
-    return errors
+        old, new = ([run.ratio(profile) for run in runs] for profile in (before, after))
+        ratios.append((f"step time of {counted(len(runs), 'run')}", old, new))
+    return [
+        Misfit(what=what, points=len(old), before=median_error(old), after=median_error(new))
+        for what, old, new in ratios
+    ]

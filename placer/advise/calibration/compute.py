@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placer.advise.calibration.fit import Fit
 from placer.advise.calibration.links import check_node_count, first_nodes
 from placer.advise.cases import Case, case_of, lacks_precision, profile_for
+from placer.advise.scales import Fit
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
@@ -35,7 +35,7 @@ class Timed(NamedTuple):
     step_s: float
 
     def ratio(self, profile: Profile) -> float:
-        """Predicted over measured."""
+        """Predicted over measured step time."""
         return self.case.step_s(profile) / self.step_s
 
 
@@ -83,7 +83,7 @@ def run_in_log(text: str, name: str, network: Network, warnings: list[str]) -> T
 
 
 def runs_in_table(name: str, network: Network, warnings: list[str]) -> list[Timed]:
-    """A table may hold other clusters' runs too, so those are only left out."""
+    """A table's timed runs. It may hold other clusters' runs too, so those are only left out."""
     runs, faults = [], []
     for row in read_runs(name):
         if isinstance(row, BadRun):
@@ -145,7 +145,7 @@ def timed_run(place: str, job: Job, layout: Layout, step_s: float, network: Netw
 
 
 def _in_segments(traffic: JobTraffic) -> Ints:
-    """People keep TP and EP groups inside a rack, and leave its last nodes idle to do so."""
+    """Nodes that keep TP and EP groups inside racks, as people do by leaving the last ones idle."""
     network, size = traffic.network, traffic.segment_nodes
     if size > 1:
         domains = network.domain[network.usable]

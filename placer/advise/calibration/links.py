@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from placer.advise.calibration.fit import Fit
+from placer.advise.scales import Fit
 from placer.cost.collectives import Links
 from placer.errors import InputError
 from placer.fabric.flows import group_flows
@@ -44,7 +44,7 @@ class Curve(NamedTuple):
 
     @property
     def hosts(self) -> int:
-        """NVLink domains."""
+        """The NVLink domains that the test spans."""
         return math.ceil(self.route.ranks / self.route.local_ranks)
 
     @property
@@ -64,7 +64,7 @@ _Samples = list[tuple[Curve, list[Row]]]
 
 
 def curve_of(test: NcclTest, network: Network, warnings: list[str]) -> Curve | None:
-    """None, with a warning, for a test that says nothing of training's collectives."""
+    """A test as a curve on this cluster's links. None, with a warning, if it is of no use."""
     place, cluster = f"{test.file}:{test.line}", network.cluster
     _refuse_other_hardware(test, cluster.profile, place)
     if test.wrong_values:
@@ -99,7 +99,7 @@ def _refuse_other_hardware(test: NcclTest, profile: Profile, place: str) -> None
 
 
 def _nodes(test: NcclTest, network: Network, place: str, warnings: list[str]) -> Ints:
-    """Those listed if the cluster knows them all, and otherwise its first."""
+    """A test's nodes: those that it lists if the cluster has them all, or else the first."""
     cluster = network.cluster
     count = test.nodes(cluster.profile.gpus_per_node)
     check_node_count(count, network, place)
@@ -128,7 +128,7 @@ def check_node_count(count: int, network: Network, place: str) -> None:
 
 
 def first_nodes(count: int, network: Network) -> Ints:
-    """Nodes that are excluded now may have been up when the measurement was made."""
+    """The first nodes, with excluded ones if need be: they may have been up when measured."""
     enough = count <= len(network.usable)
     return (network.usable if enough else network.numbers(network.cluster.nodes))[:count]
 
@@ -224,14 +224,11 @@ def _from_two_hosts(fit: Fit, curves: list[Curve]) -> list[Curve]:
 
 
 def _fit_tier(fit: Fit, tier: str, curves: list[Curve], most: float) -> None:
-    """`most` is the scale at which a ring runs at line rate."""
+    """Fit a tier's bandwidth and latency. `most` is the scale at which a ring runs at line rate."""
+    small = [(curve, rows) for curve in curves if (rows := _small(curve))]
     scales = [
         (f"{tier}_scale", _widest(curves), most),
-        (
-            f"{tier}_latency_scale",
-            [(c, _small(c)) for c in curves if _small(c)],
-            MOST_LATENCY_SCALE,
-        ),
+        (f"{tier}_latency_scale", small, MOST_LATENCY_SCALE),
     ]
     for name, samples, limit in scales * ROUNDS:
         if samples:

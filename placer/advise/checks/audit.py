@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from placer.advise.checks import environment, flags, launcher, layout
-from placer.advise.checks.environment import value_when_unset
+from placer.advise.checks import flags, launch
 from placer.advise.checks.subject import Subject, read_subject
 from placer.errors import NoPlanError
 from placer.importers.files.text import PathLike
@@ -72,9 +71,9 @@ def check(
     inputs.check_count("--nodes", nodes)
     inputs.check_time_limit(time_limit)
     subject = read_subject(script, cluster, arguments, set or {}, nodes, megatron_release)
-    illegal = [*subject.reading.findings, *layout.broken_rules(subject)]
+    illegal = [*subject.reading.findings, *flags.broken_rules(subject)]
     current = best = None
-    if subject.fills_nodes and layout.can_be_priced(subject) and not has_error(illegal):
+    if subject.fills_nodes and flags.can_be_priced(subject) and not has_error(illegal):
         job, chosen = subject.reading.job, subject.reading.layout
         current = evaluate(
             job, subject.cluster, chosen, hosts=subject.hosts, gpus=subject.size.gpus
@@ -82,56 +81,47 @@ def check(
     findings = [
         *illegal,
         *subject.findings,
-        *layout.costs(subject, current),
-        *flags.findings(subject),
+        *flags.costs(subject, current),
+        *flags.flag_findings(subject),
     ]
     if subject.start is not None:
-        findings += environment.findings(subject, subject.start)
-        findings += launcher.findings(subject, subject.start)
+        findings += launch.environment_findings(subject, subject.start)
+        findings += launch.launcher_findings(subject, subject.start)
+    fitting = current if current and current.estimate.fits else None
     try:
-        best = _best(subject, current, time_limit, progress)
+        best = _best(subject, fitting, time_limit, progress)
     except NoPlanError as nothing:
         findings.append(error("nothing-fits", " ".join(str(nothing).split())))
-    runs = current is not None and current.estimate.fits
     return Audit(
         findings=worst_first([*findings, *_node_order(subject, best)]),
         current=current,
         best=best,
-        gain=1 - best.estimate.step_s / current.estimate.step_s
-        if best and current and runs
-        else None,
+        gain=1 - best.estimate.step_s / fitting.estimate.step_s if best and fitting else None,
         changes=changes(subject, best) if best else [],
     )
 
 
 def _best(
-    subject: Subject, current: Plan | None, time_limit: float | None, progress: Progress | None
+    subject: Subject, fitting: Plan | None, time_limit: float | None, progress: Progress | None
 ) -> Plan | None:
-    """The job itself, if it makes a choice that the search leaves out, and is the faster for it."""
+    """The best plan: the job itself, if a choice that the search leaves out makes it faster."""
     gpus, node_gpus = subject.size.gpus, subject.cluster.profile.gpus_per_node
     if gpus > node_gpus and gpus % node_gpus:
         return None
-    runs = current if current is not None and current.estimate.fits else None
+    job, cluster = subject.reading.job, subject.cluster
     try:
-        found = solve(
-            subject.reading.job,
-            subject.cluster,
-            gpus=gpus,
-            top=1,
-            time_limit=time_limit,
-            progress=progress,
-        )
+        found = solve(job, cluster, gpus=gpus, top=1, time_limit=time_limit, progress=progress)
     except NoPlanError:
-        if runs is None:
+        if fitting is None:
             raise
-        return runs
-    return runs if runs and runs.estimate.step_s <= found.estimate.step_s else found
+        return fitting
+    return fitting if fitting and fitting.estimate.step_s <= found.estimate.step_s else found
 
 
 def _node_order(subject: Subject, best: Plan | None) -> Iterator[Finding]:
     if best is None or best.placement.gain < NOTABLE_SHARE:
         return
-    if subject.start is None or not launcher.orders_nodes(subject.start):
+    if subject.start is None or not launch.orders_nodes(subject.start):
         yield info(
             "node-order",
             f"the best plan's choice and order of nodes saves {best.placement.gain:.1%} of its "
@@ -140,13 +130,9 @@ def _node_order(subject: Subject, best: Plan | None) -> Iterator[Finding]:
 
 
 def changes(subject: Subject, best: PlanData) -> list[FlagChange]:
-    run = Run(
-        best.job.model,
-        best.job.training,
-        best.layout,
-        best.job.megatron_release,
-        best.cluster.fabric.sharp,
-    )
+    """The fewest edits that make a job the best plan. None touches the model or its numerics."""
+    job, sharp = best.job, best.cluster.fabric.sharp
+    run = Run(job.model, job.training, best.layout, job.megatron_release, sharp)
     planned, given = flags_of(best.megatron_args), subject.flags
     wanted: dict[str, tuple[str, ...] | None] = {}
     for flag in (*LAYOUT_FLAGS, *(TABLE[name] for name in _FOR_SPEED)):
@@ -183,7 +169,7 @@ def _shown(words: tuple[str, ...] | None) -> list[str] | None:
 
 
 def _variables(subject: Subject, best: PlanData) -> Iterator[FlagChange]:
-    """Of a log, whose environment is not known, those that the job must have had otherwise."""
+    """The variables to change. A log shows none, so it is taken to have had what it needed."""
     if subject.start is not None:
         current = subject.start.environment
     else:
@@ -191,6 +177,6 @@ def _variables(subject: Subject, best: PlanData) -> Iterator[FlagChange]:
         current = {variable.name: variable.value for variable in had}
     for variable in megatron_env(best.job, best.layout, best.cluster):
         value = current.get(variable.name)
-        if not variable.accepts(value_when_unset(variable.name) if value is None else value):
+        if not variable.accepts(launch.value_when_unset(variable.name) if value is None else value):
             now = None if value is None else [unknown.readable(value)]
             yield FlagChange(flag=variable.name, current=now, best=[variable.value])

@@ -17,11 +17,12 @@ from placer.spec.cluster import Cluster
 from placer.spec.estimate import Collective
 from placer.spec.finding import error, info, warning
 from placer.spec.hostlist import summarize
+from placer.spec.verification import ItemName
 
 LARGE_MESSAGE_BYTES = 128 * 10**6
 """Below this, launch latency hides the links."""
 LOOSE_PASS_SHARE = 0.7
-"""For collectives other than all-reduce, whose published figures scatter more about the model."""
+"""The pass mark for collectives other than all-reduce, whose published figures scatter more."""
 PEER_SHARE = 0.85
 FEWEST_PEERS = 3
 
@@ -83,7 +84,7 @@ def _is_two_node_all_reduce(shape: _Shape) -> bool:
 
 
 def _route(test: NcclTest, network: Network) -> Route:
-    """Under one leaf. Nodes that the cluster file cannot place are taken to fill racks."""
+    """A test's route under one leaf. Nodes that the cluster file lacks are taken to fill racks."""
     profile, ranks = network.cluster.profile, test.ranks or 1
     nodes, nics = test.nodes(profile.gpus_per_node), network.healthy_nics
     domains = -(-nodes // profile.nvlink.domain_nodes)
@@ -107,6 +108,7 @@ def expected_gb_per_s(
 
 def _judge_shape(shape: _Shape, tests: list[NcclTest], network: Network) -> Iterator[Judged]:
     collective, route, nodes, size_bytes = shape
+    item: ItemName = "nvlink-bandwidth" if route.tier == NVLINK else "network-bandwidth"
     expected = expected_gb_per_s(network.cluster, collective, size_bytes, route)
     least = expected * (PASS_SHARE if collective == "all_reduce" else LOOSE_PASS_SHARE)
     figures = [_bus_gb_per_s(test, size_bytes) for test in tests]
@@ -123,10 +125,7 @@ def _judge_shape(shape: _Shape, tests: list[NcclTest], network: Network) -> Iter
         if cause is None and measured < PEER_SHARE * usual:
             text += f", but other nodes give {figure(usual)}"
             cause = "a fault or a setting that the other nodes do not have; every rank waits for it"
-        if route.tier == NVLINK:
-            yield Result("nvlink-bandwidth", measured, expected, "GB/s", text, cause, hosts)
-        else:
-            yield Result("network-bandwidth", measured, expected, "GB/s", text, cause, hosts)
+        yield Result(item, measured, expected, "GB/s", text, cause, hosts)
         if cause is None and measured < PASS_SHARE * expected:
             yield warning("bandwidth-low", f"{text}, which it only just reaches.")
         if test.guessed:
@@ -154,7 +153,7 @@ def _cause(shape: _Shape, share: float) -> str:
 
 
 def as_row(test: NcclTest, probes: Sequence[Probe]) -> tuple[Place, PreflightRow] | None:
-    """The row that the script prints for this log, if it is the log of one of the probes."""
+    """The row that preflight.sbatch prints for this log, if it is one of the probes'."""
     for probe in probes:
         group, program, message_bytes = probe[:3]
         if Path(test.file).stem == f"{group}-{program}-{message_bytes}":
@@ -171,7 +170,7 @@ def as_row(test: NcclTest, probes: Sequence[Probe]) -> tuple[Place, PreflightRow
 def judge_preflight(
     rows: Sequence[tuple[Place, PreflightRow]], probes: Sequence[Probe] | None
 ) -> Iterator[Judged]:
-    """Without a plan's probes, by the figures that the script itself expected."""
+    """Judge preflight.sbatch's rows by the plan's probes, or else by the script's own figures."""
     planned = {(str(p.group), p.program, p.message_bytes): p.bus_gb_per_s for p in probes or ()}
     unseen = dict(planned)
     for place, row in rows:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from placer.advise.as_sold import as_sold, is_scaled
-from placer.advise.verify import nvlink, placement, training
+from placer.advise.scales import as_sold, is_scaled
+from placer.advise.verify import nvlink, training
 from placer.advise.verify.bandwidth import as_row, judge_preflight, judge_tests
 from placer.advise.verify.evidence import Evidence, gather
 from placer.advise.verify.nics import judge_log, judge_nics
@@ -104,8 +104,8 @@ def _judge(evidence: Evidence, cluster: Cluster, plan: PlanData | None) -> Itera
     for place, log in evidence.logs:
         yield from judge_log(place, log, cluster)
     if plan:
-        yield placement.judge_tensor_groups(plan, network)
-        yield from placement.judge_packing(plan, network)
+        yield training.judge_tensor_groups(plan, network)
+        yield from training.judge_packing(plan, network)
     yield from training.judge_scaling(evidence.runs, cluster)
     for run in evidence.runs:
         yield from training.judge_step(run, cluster, plan)

@@ -48,7 +48,7 @@ class TrainingRun(NamedTuple):
 @dataclass
 class Evidence:
     tests: list[NcclTest] = field(default_factory=list)
-    """With hosts named as the cluster names them."""
+    """nccl-tests runs, with hosts named as the cluster names them."""
     preflight: list[tuple[Place, PreflightRow]] = field(default_factory=list)
     nvlink: list[tuple[Place, NvLinkReport]] = field(default_factory=list)
     matrices: list[tuple[Place, GpuMatrix]] = field(default_factory=list)
@@ -77,14 +77,14 @@ class _Source:
         ]
 
     def host(self, written: str | None) -> str | None:
-        """None for what names no node: a task's number, or localhost."""
+        """The cluster's name for a host. None for a task's number or localhost."""
         if not written or written.isdigit() or not _HOST.fullmatch(written):
             return None
         short = written if written in self._nodes else written.partition(".")[0]
         return short if short in self._nodes else None if short == "localhost" else written
 
     def place(self, line: int, label: str | None = None) -> Place:
-        """By its label, or a line above it that is only a node's name, or the file's name."""
+        """A line and its node: from its label, a heading above it, or the file's name."""
         above = bisect.bisect(self._headings, (line, ""))
         heading = self._headings[above - 1][1] if above else None
         return Place(self.file, line, self.host(label) or heading or self._named)
@@ -101,7 +101,7 @@ class _Source:
 
 
 def gather(files: Iterable[PathLike], cluster: Cluster) -> Evidence:
-    """A file may hold several kinds of output, from several nodes."""
+    """Read the measurements. A file may hold several kinds of output, from several nodes."""
     evidence, nodes = Evidence(), set(cluster.nodes)
     for file in dict.fromkeys(name_of(file) for file in files):
         text, before = read_text(file, MAX_LOG_BYTES), evidence.size()

@@ -13,7 +13,7 @@ from placer.spec.cluster import Cluster
 from placer.spec.finding import info, warning
 
 _SAME_SWITCH = ("PIX", "PXB")
-"""As far as NCCL takes GPUDirect RDMA by default."""
+"""The paths over which NCCL uses GPUDirect RDMA by default."""
 _SAME_SOCKET = (*_SAME_SWITCH, "PHB", "NODE", "C2C")
 
 Near = dict[str, list[str]]
@@ -133,7 +133,7 @@ def judge_log(place: Place, log: HostLog, cluster: Cluster) -> Iterator[Judged]:
 
 
 def _gpudirect(place: Place, log: HostLog) -> Result:
-    """The connections decide, since a probe may be of an HCA that is never used."""
+    """Judge GPUDirect RDMA by the connections, since NCCL also probes HCAs that it never uses."""
     if total := log.channels.total():
         share = log.channels[True] / total
         text = f"{place}: {log.channels[True]} of {total} connections use GPUDirect RDMA"

@@ -14,7 +14,7 @@ _DOWN = "a link that failed to train, Fabric Manager not running, or a profile o
 
 
 def _link_gb_per_s(profile: Profile) -> int:
-    """One way. nvidia-smi prints up to a sixteenth more, since it counts the encoding."""
+    """One NVLink's rate, one way. nvidia-smi counts the encoding, so prints up to 1/16 more."""
     return 50 if profile.gpu.compute_capability >= 100 else 25
 
 

@@ -30,9 +30,9 @@ class Result(NamedTuple):
     text: str
     """What was seen and where, as a sentence without its full stop."""
     cause: str | None
-    """Of a failure. None is a pass."""
+    """The likely cause of a failure. None is a pass."""
     hosts: tuple[str, ...] = ()
-    """Those that took part, where a node could be to blame."""
+    """The hosts that took part, where a node could be to blame."""
 
     def message(self) -> str:
         return f"{self.text}. Likely cause: {self.cause}." if self.cause else f"{self.text}."

@@ -1,17 +1,22 @@
-"""Megatron's own step times: across node counts, and against the prediction."""
+"""A training job: where its ranks lie, and its step times against the prediction."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from placer.advise.verify.evidence import TrainingRun
 from placer.advise.verify.result import Judged, Result
 from placer.errors import InputError, NoPlanError
+from placer.fabric.network import Network
 from placer.planner.evaluate import evaluate
 from placer.report.terminal.text import counted, percent, seconds
 from placer.spec.cluster import Cluster
 from placer.spec.finding import warning
 from placer.spec.plan import PlanData
+from placer.spec.ranks import rank_groups
 from placer.trainers.megatron.reading.timings import FEW_READINGS
 
+SCATTER_COST = 0.01
+"""The share of a step that an order may lose to the packed one."""
 LEAST_EFFICIENCY = 0.9
 STEP_ALLOWANCE = (0.1, 0.5)
 """The bounds on how far a step may overrun, which is otherwise the prediction's 90% error."""
@@ -19,8 +24,47 @@ STEP_ALLOWANCE = (0.1, 0.5)
 _DEGREES = {"tp", "pp", "vpp", "cp", "ep", "dp", "micro_batch", "recompute", "sharding"}
 
 
+def judge_tensor_groups(plan: PlanData, network: Network) -> Result:
+    groups = rank_groups(plan.layout, "tp")
+    domains = network.domain[network.numbers(plan.hosts)][groups // plan.gpus_per_node]
+    whole = int((domains == domains[:, :1]).all(axis=1).sum())
+    text = f"{whole} of {len(groups)} TP groups of {plan.layout.tp} lie in one NVLink domain"
+    cause = "TP is wider than a domain, or the order cuts across racks; solve on this cluster"
+    return Result(
+        "tp-in-nvlink", whole, len(groups), "groups", text, cause if whole < len(groups) else None
+    )
+
+
+def judge_packing(plan: PlanData, network: Network) -> Iterator[Judged]:
+    """Judge the node order by time against a packed one, since spreading a job may be a gain."""
+    cluster, count = network.cluster, len(plan.hosts)
+    if count > 1 and len(network.switches) == 1 and any("leaf" in s for s in cluster.assumed):
+        return
+    leaf = {node: int(network.leaf[number]) for node, number in network.index.items()}
+    free = list(dict.fromkeys([*cluster.usable_nodes(), *plan.hosts]))
+    room = Counter(leaf[node] for node in free)
+    packed = sorted(free, key=lambda node: (-room[leaf[node]], leaf[node]))[:count]
+    used, fewest = (len({leaf[node] for node in order}) for order in (plan.hosts, packed))
+    text = f"The plan's nodes lie under {counted(used, 'leaf', 'leaves')}, and {fewest} could do"
+    loss = 0.0
+    if used > 1:
+        whole = cluster.model_copy(update={"exclude": ()})
+        planned_s, packed_s = (
+            evaluate(plan.job, whole, plan.layout, hosts=order).estimate.step_s
+            for order in (plan.hosts, packed)
+        )
+        loss = planned_s / packed_s - 1
+    cause = None
+    if loss > SCATTER_COST:
+        text += f"; this order makes a step {percent(loss)} longer than a packed one"
+        cause = "nodes or an order chosen without the wiring; use `placer solve` or `placer place`"
+    elif used > fewest:
+        yield warning("spread", f"{text}. That costs no time, unless other jobs fill the spine.")
+    yield Result("packing", used, fewest, "leaves", text, cause)
+
+
 def judge_scaling(runs: Sequence[TrainingRun], cluster: Cluster) -> Iterator[Judged]:
-    """Sequences a second a GPU, so the batch may grow with the nodes or stay."""
+    """Judge scaling by sequences a second a GPU, which suits both weak and strong scaling."""
     jobs: dict[str, list[tuple[int, float, str]]] = {}
     for timing, gpus, reading in runs:
         batch = timing.global_batch or (reading and reading.job.training.global_batch)
@@ -43,14 +87,8 @@ def judge_scaling(runs: Sequence[TrainingRun], cluster: Cluster) -> Iterator[Jud
                 f"{gpus} ({nodes}), and {LEAST_EFFICIENCY:.0%} passes"
             )
             cause = "a slow network or node, gradients not overlapped, or too small a batch a GPU"
-            yield Result(
-                "scaling",
-                100 * efficiency,
-                100 * LEAST_EFFICIENCY,
-                "%",
-                text,
-                cause if efficiency < LEAST_EFFICIENCY else None,
-            )
+            failure = cause if efficiency < LEAST_EFFICIENCY else None
+            yield Result("scaling", 100 * efficiency, 100 * LEAST_EFFICIENCY, "%", text, failure)
 
 
 def judge_step(run: TrainingRun, cluster: Cluster, plan: PlanData | None) -> Iterator[Judged]:
@@ -75,14 +113,8 @@ def judge_step(run: TrainingRun, cluster: Cluster, plan: PlanData | None) -> Ite
         f"predicted, and up to {seconds(most_s)} passes"
     )
     cause = "a slow GPU, link or data loader, or flags that were not priced; try `placer check`"
-    yield Result(
-        "step-time",
-        timing.step_s,
-        predicted_s,
-        "s",
-        text,
-        cause if timing.step_s > most_s else None,
-    )
+    failure = cause if timing.step_s > most_s else None
+    yield Result("step-time", timing.step_s, predicted_s, "s", text, failure)
     if timing.step_s * (1 + allowance) < predicted_s:
         yield warning("faster-than-predicted", f"{text}. Fit the profile with `placer calibrate`.")
 

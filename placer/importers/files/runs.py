@@ -58,7 +58,7 @@ class _Settings(BaseModel):
 
 
 class Run(_Settings):
-    """One row. A measurement may be missing, and so may anything that has a usual value."""
+    """One run. A measurement may be missing, and so may anything that has a usual value."""
 
     id: str
     place: str = ""

@@ -32,7 +32,7 @@ class Order(NamedTuple):
     stages: dict[int, list[int]]
     """By node number, the pipeline stage of each GPU in use."""
     uplinks: dict[int, LinkLoad]
-    """By switch number."""
+    """The uplinks' loads, by switch number."""
 
     @property
     def busiest_link(self) -> LinkLoad | None:
@@ -230,7 +230,7 @@ def _tile(
     width: float,
     named: bool,
 ) -> None:
-    """It ends at the picture's foot."""
+    """Draw a leaf or a rack as one tile, at the picture's foot."""
     number, name, nodes = tile
     y, roomy = picture.height - 18, width > 100
     held = [order.stages[node] for node in nodes if node in order.stages]

@@ -4,8 +4,8 @@ import math
 from itertools import groupby
 
 from placer.report.html.svg import PAGE_WIDTH, Picture, ticks
+from placer.report.phrases import memory_gib
 from placer.report.terminal.text import counted, percent
-from placer.spec.estimate import StageMemory
 from placer.spec.plan import PlanData
 
 _LEFT, _RIGHT = 170, 80
@@ -13,9 +13,11 @@ _TOP, _AXIS_X, _FOOT, _RADIUS = 22, 64, 240, 9
 
 
 def memory_picture(plan: PlanData) -> Picture:
-    """Neighbours that hold the same share a row. Rows get thinner as they get more."""
+    """Memory by pipeline stage and kind. Neighbours that hold the same share a row."""
     estimate = plan.estimate
-    rows = [list(alike) for _, alike in groupby(plan.memory, key=lambda s: (s.layers, _kinds(s)))]
+    rows = [
+        list(alike) for _, alike in groupby(plan.memory, key=lambda s: (s.layers, memory_gib(s)))
+    ]
     pitch = max(3, min(24, 400 // len(rows)))
     foot = _TOP + pitch * len(rows)
     most_gib = max(estimate.peak_memory_gib, estimate.memory_limit_gib)
@@ -31,7 +33,7 @@ def memory_picture(plan: PlanData) -> Picture:
         if len(alike) > 1:
             name = f"stages {stage.pp_rank}-{alike[-1].pp_rank}"
         height = pitch * 0.85
-        kinds = _kinds(stage).items()
+        kinds = memory_gib(stage).items()
         parts = ((gib * per_gib, kind, f"{name}: {kind} {gib:,.1f} GiB") for kind, gib in kinds)
         picture.stack(_LEFT, y, height, parts)
         if row % -(-12 // pitch) == 0:
@@ -45,7 +47,7 @@ def memory_picture(plan: PlanData) -> Picture:
     picture.line("limit", (x, _TOP - 6), (x, foot))
     picture.text(x, 8, f"limit {estimate.memory_limit_gib:,.1f} GiB", "small middle over")
     fullest = max(plan.memory, key=lambda stage: stage.total_gib)
-    picture.legend = [(kind, f"{kind} {gib:,.1f}") for kind, gib in _kinds(fullest).items()]
+    picture.legend = [(kind, f"{kind} {gib:,.1f}") for kind, gib in memory_gib(fullest).items()]
     picture.notes = [
         f"The figures of the legend are GiB on the fullest stage, {fullest.pp_rank}. The limit is "
         f"what is left for tensors of the GPU's {plan.cluster.profile.gpu.memory_mib / 1024:,.1f} "
@@ -54,13 +56,8 @@ def memory_picture(plan: PlanData) -> Picture:
     return picture
 
 
-def _kinds(stage: StageMemory) -> dict[str, float]:
-    kinds = ("weights", "gradients", "optimizer", "activations", "workspace")
-    return {kind: getattr(stage, f"{kind}_gib") for kind in kinds}
-
-
 def alternatives_picture(plan: PlanData) -> Picture:
-    """Points are numbered as the rows of the table: the plan is 1."""
+    """Step time against memory, with the layouts numbered as in the table: the plan is 1."""
     won, error = plan.estimate, plan.likely_error.median
     estimates = [won, *(other.estimate for other in plan.alternatives)]
     low_s, high_s = _padded([each.step_s for each in estimates])

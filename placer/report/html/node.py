@@ -10,7 +10,7 @@ _LEVEL, _BOX = 50, 26
 
 
 def node_picture(plan: PlanData, stages: list[int]) -> Picture:
-    """`stages` are those of the first host's GPUs."""
+    """The first host's devices. `stages` gives the pipeline stage of each of its GPUs."""
     cluster, node = plan.cluster, Node(plan.cluster)
     places: dict[Part, tuple[float, int]] = {}
     pitch = PAGE_WIDTH / (len(node.gpus) + len(node.nics))
@@ -39,12 +39,8 @@ def node_picture(plan: PlanData, stages: list[int]) -> Picture:
 
     hcas = known_devices(cluster).hcas.values
     for part, (x, y) in at.items():
-        width, name, style, ink = (
-            min(pitch - 6, 96),
-            f"{part.kind.upper()} {part.number}",
-            "part",
-            "",
-        )
+        width, name = min(pitch - 6, 96), f"{part.kind.upper()} {part.number}"
+        style, ink = "part", ""
         if part.kind == "numa":
             width, name = min(2 * pitch - 6, 130), f"CPU, NUMA {part.number}"
         elif part.kind == "switch":

@@ -49,7 +49,7 @@ class Picture:
         self.add("rect", style, "", tooltip, x=x, y=y, width=max(w, 0), height=h, **data)
 
     def text(self, x: float, y: float, text: str, style: str = "", most: int = 200) -> None:
-        """Centred on `y`, and cut in the middle to `most` characters: names differ at the end."""
+        """Text centred on `y`, cut to `most` characters in the middle: names differ at the end."""
         if len(text) <= most:
             self.add("text", style, text, x=x, y=y)
         else:
@@ -83,7 +83,7 @@ def ticks(low: float, high: float) -> list[float]:
 
 
 def spread(items: Sequence[int], most: int) -> list[int]:
-    """No more than `most` of them, evenly spaced, with the first and the last."""
+    """No more than `most` of the items, evenly spaced, with the first and the last."""
     if len(items) <= most:
         return list(items)
     return [items[round(pick * (len(items) - 1) / (most - 1))] for pick in range(most)]
@@ -94,6 +94,7 @@ def stage_colours(stages: int) -> list[tuple[str, str]]:
     places = np.linspace(0, len(_RAMP) - 1, stages) if stages > 1 else np.ones(1)
     channels = [np.interp(places, range(len(_RAMP)), channel) for channel in _RAMP.T]
     fills = np.stack(channels, axis=1).round().astype(int)
+    # WCAG's relative luminance: undo the sRGB gamma, then weigh the channels as the eye does.
     luminance = ((fills / 255 + 0.055) / 1.055) ** 2.4 @ (0.2126, 0.7152, 0.0722)
     return [
         ("#" + bytes(fill).hex(), "#ffffff" if light < _WHITE_INK_BELOW else "#000000")

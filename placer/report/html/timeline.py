@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from placer.cost.schedule import warmup_forwards
 from placer.report.html.svg import PAGE_WIDTH, Picture, number, spread
-from placer.report.terminal.text import counted, percent, seconds
+from placer.report.phrases import time_share
+from placer.report.terminal.text import counted, seconds
 from placer.spec.layout import Layout
 from placer.spec.plan import PlanData
 from placer.trainers import cost_model
 
-_FEWEST_PLAYED = 12
+_FEWEST_SIMULATED = 12
 MOST_ROWS = 16
 _LEFT, _TOP, _BREAK = 64, 4, 26
 _WORTH_SAYING = 0.02
@@ -31,7 +32,7 @@ class Step(NamedTuple):
 
     ranks: list[list[Pass]]
     exposed_share: float
-    """Of each pass, spent waiting for traffic."""
+    """The share of each pass that is spent waiting for traffic."""
     skipped: int
     """Microbatches of the steady phase that are left out."""
     skipped_s: float
@@ -39,7 +40,7 @@ class Step(NamedTuple):
     """Exposed traffic that comes once a step."""
     update_s: float
     stretch: float
-    """By which the passes were scaled to meet the estimate, which is a closed form."""
+    """The factor by which the passes were scaled to meet the estimate, which is a closed form."""
 
 
 def step_passes(plan: PlanData) -> Step:
@@ -52,6 +53,7 @@ def step_passes(plan: PlanData) -> Step:
     busy_s = scheduling_s + slowed * sum(n * (c.forward_s + c.backward_s) for n, c in busy)
     busy_s = min(busy_s, estimate.compute_s)
 
+    # FSDP gathers and reduces in every microbatch, so its waits fall inside the passes.
     once = ("embedding",) if layout.sharding == "fsdp" else ("embedding", "dp", "edp")
     reduce_s = sum(group.exposed_s for group in plan.groups if group.group in once)
     waits_s = max(0.0, estimate.exposed_comm_s - reduce_s)
@@ -62,16 +64,16 @@ def step_passes(plan: PlanData) -> Step:
         overhead_s = scheduling_s / (2 * microbatches * layout.vpp)
         return (compute_s * slowed + overhead_s) / (1 - exposed_share)
 
-    played = _played(layout.pp, microbatches)
+    simulated = _simulated_microbatches(layout.pp, microbatches)
     forward_s = [length_s(chunk.forward_s) for chunk in chunks.each]
     backward_s = [length_s(chunk.backward_s) for chunk in chunks.each]
-    ranks = play(layout, played, forward_s, backward_s)
-    skipped_s = busy_s / (1 - exposed_share) * (1 - played / microbatches)
+    ranks = simulate(layout, simulated, forward_s, backward_s)
+    skipped_s = busy_s / (1 - exposed_share) * (1 - simulated / microbatches)
     stretch = pipeline_s / (ranks[0][-1].end_s + skipped_s)
     return Step(
         [[Pass(*p[:3], p.start_s * stretch, p.end_s * stretch) for p in rank] for rank in ranks],
         exposed_share,
-        microbatches - played,
+        microbatches - simulated,
         skipped_s * stretch,
         reduce_s,
         estimate.compute_s - busy_s,
@@ -79,10 +81,10 @@ def step_passes(plan: PlanData) -> Step:
     )
 
 
-def play(
+def simulate(
     layout: Layout, microbatches: int, forward_s: Sequence[float], backward_s: Sequence[float]
 ) -> list[list[Pass]]:
-    """Each pass starts once its rank is free and its input is made. Times are by chunk."""
+    """Simulate 1F1B: a pass starts once its rank is free and its input made. Times are by chunk."""
     orders = [_order(layout, microbatches, rank) for rank in range(layout.pp)]
     ranks: list[list[Pass]] = [[] for _ in orders]
     ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(microbatches)}
@@ -103,14 +105,14 @@ def play(
     return ranks
 
 
-def _played(pp: int, microbatches: int) -> int:
-    """Enough to fill the pipeline, run steadily and drain it. Whole rounds of `pp` are skipped."""
-    enough = pp * max(2, -(-_FEWEST_PLAYED // pp)) + microbatches % pp
+def _simulated_microbatches(pp: int, microbatches: int) -> int:
+    """Microbatches to draw: enough to warm up, run 1F1B and drain. Rounds of `pp` are skipped."""
+    enough = pp * max(2, -(-_FEWEST_SIMULATED // pp)) + microbatches % pp
     return enough if microbatches > 1.5 * enough else microbatches
 
 
 def _order(layout: Layout, microbatches: int, rank: int) -> list[tuple[bool, int, int]]:
-    """Warm-up forwards, then one forward and one backward in turn, then the backwards left."""
+    """A rank's passes under 1F1B: warm-up forwards, then one of each in turn, then backwards."""
     pp, vpp = layout.pp, layout.vpp
     turns = [
         (microbatch, row)
@@ -126,22 +128,19 @@ def _order(layout: Layout, microbatches: int, rank: int) -> list[tuple[bool, int
 
 
 def time_picture(plan: PlanData) -> Picture:
-    """The estimate's own three parts, to scale."""
+    """The step's compute, pipeline bubble and exposed communication, to scale."""
     estimate = plan.estimate
     parts = [("compute", "compute", estimate.compute_s), ("bubble", "bubble", estimate.bubble_s)]
     parts.append(("exposed", "exposed communication", estimate.exposed_comm_s))
     picture = Picture("The step's time, by kind", height=22)
-    for style, name, time_s in parts:
-        picture.legend.append(
-            (style, f"{name} {seconds(time_s)} ({percent(time_s / estimate.step_s)})")
-        )
+    picture.legend = [(style, time_share(name, s, estimate)) for style, name, s in parts]
     widths = ((PAGE_WIDTH * s / estimate.step_s, style, name) for style, name, s in parts)
     picture.stack(0, 0, 22, widths)
     return picture
 
 
-class _Clock:
-    """From the time of the passes played to x, with a break where microbatches are skipped."""
+class _TimeAxis:
+    """The x of a time in the simulated step, with a break where microbatches are skipped."""
 
     def __init__(self, step: Step) -> None:
         first = step.ranks[0]
@@ -163,27 +162,27 @@ class _Clock:
 
 def timeline_picture(plan: PlanData) -> Picture:
     step = step_passes(plan)
-    clock, shown = _Clock(step), spread(range(plan.layout.pp), MOST_ROWS)
+    axis, shown = _TimeAxis(step), spread(range(plan.layout.pp), MOST_ROWS)
     pitch = 30 if len(shown) <= 4 else 24 if len(shown) <= 8 else 18
     foot = _TOP + pitch * len(shown)
     picture = Picture("Each pipeline stage's passes over one step", height=foot + 20)
-    end_x = clock.x(clock.end_s)
+    end_x = axis.x(axis.end_s)
     for row, rank in enumerate(shown):
         y, height = _TOP + row * pitch, pitch - 3
         picture.text(_LEFT - 6, y + height / 2, f"stage {rank}", "small end")
         picture.box(_LEFT, y, end_x - _LEFT, height, "bubble")
-        _draw_passes(picture, step, clock, step.ranks[rank], y, height)
+        _draw_passes(picture, step, axis, step.ranks[rank], y, height)
         tail = [
             (step.reduce_s, "exposed", "gradients and weights"),
             (step.update_s, "update", "optimizer"),
         ]
         picture.stack(
-            end_x, y, height, ((s * clock.per_s, c, f"{n}: {seconds(s)}") for s, c, n in tail)
+            end_x, y, height, ((s * axis.per_s, c, f"{n}: {seconds(s)}") for s, c, n in tail)
         )
     picture.text(_LEFT, foot + 10, "0 s", "small muted")
     picture.text(PAGE_WIDTH, foot + 10, seconds(plan.estimate.step_s), "small muted end")
     if step.skipped:
-        x = clock.x(clock.cut_s)
+        x = axis.x(axis.cut_s)
         picture.box(x, 0, _BREAK, foot, "paper")
         picture.text(x + _BREAK / 2, foot / 2, "…", "middle strong")
         skipped = counted(step.skipped, "more microbatch", "more microbatches")
@@ -197,13 +196,13 @@ def timeline_picture(plan: PlanData) -> Picture:
 
 
 def _draw_passes(
-    picture: Picture, step: Step, clock: _Clock, passes: list[Pass], y: float, height: float
+    picture: Picture, step: Step, axis: _TimeAxis, passes: list[Pass], y: float, height: float
 ) -> None:
-    """As one path for each style, which is far shorter than a rectangle for each pass."""
+    """Draw a rank's passes as one path a style, which is far shorter than a rectangle a pass."""
     spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
     busy: list[tuple[float, float]] = []
     for each in passes:
-        x0, x1 = clock.x(each.start_s), clock.x(each.end_s)
+        x0, x1 = axis.x(each.start_s), axis.x(each.end_s)
         spans[_direction(each) + " paler" * (each.chunk // len(step.ranks) % 2)].append((x0, x1))
         busy.append((busy.pop()[0] if busy and busy[-1][1] == x0 else x0, x1))
     roomy = (PAGE_WIDTH - _LEFT) / len(passes) > 6
@@ -214,9 +213,9 @@ def _draw_passes(
     picture.add("path", "exposed", d=_bars(busy, y + height - waits, waits))
     label_width = 2 + 5.5 * len(str(1 + passes[-1].microbatch + step.skipped))
     for each in passes:
-        x0, x1 = clock.x(each.start_s), clock.x(each.end_s)
-        label = str(1 + each.microbatch + (step.skipped if each.start_s > clock.cut_s else 0))
-        if x1 - x0 > label_width and not each.start_s < clock.cut_s < each.end_s:
+        x0, x1 = axis.x(each.start_s), axis.x(each.end_s)
+        label = str(1 + each.microbatch + (step.skipped if each.start_s > axis.cut_s else 0))
+        if x1 - x0 > label_width and not each.start_s < axis.cut_s < each.end_s:
             picture.text((x0 + x1) / 2, y + height / 2, label, f"tiny middle on-{_direction(each)}")
 
 

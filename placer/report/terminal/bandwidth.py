@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from placer.report.terminal.blocks import Block, Fact, facts, line, table
+from placer.report.terminal.blocks import Block, Fact, facts, listed, sections, table
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
 from placer.spec.derivation import Derivation
 from placer.spec.estimate import AXES
@@ -11,10 +11,15 @@ from placer.spec.sizing import NOTABLE_GAP, Demand, FabricResult, Sizing
 
 
 def derivation_report(found: Derivation) -> Iterator[Block]:
-    yield facts([Fact("Answer", _verdict(found))])
-    yield line("")
-    yield facts(_steps(found))
-    yield line("")
+    return sections(
+        [listed("Answer", [_verdict(found)])],
+        [facts(_steps(found))],
+        [_links(found)],
+        [listed("Notes", found.notes)],
+    )
+
+
+def _links(found: Derivation) -> Block:
     heads = ["Link", "a ring gets", "in flight", "exposed"]
     heads += [f"over {counted(found.steps, 'step')}"] if found.steps else []
     rows = (
@@ -27,9 +32,7 @@ def derivation_report(found: Derivation) -> Iterator[Block]:
         ]
         for link in found.links
     )
-    yield table(heads, rows, ["Link"])
-    yield line("")
-    yield facts(Fact("Notes", note) for note in found.notes)
+    return table(heads, rows, ["Link"])
 
 
 def _verdict(found: Derivation) -> str:
@@ -70,11 +73,15 @@ def _steps(found: Derivation) -> Iterator[Fact]:
 
 
 def sizing_report(found: Sizing) -> Iterator[Block]:
-    yield facts(Fact("Answer", sentence) for sentence in found.answer)
-    for section in (_traffic, _fabrics, _changes, _closing):
-        if blocks := list(section(found)):
-            yield line("")
-            yield from blocks
+    return sections(
+        [listed("Answer", found.answer)],
+        _traffic(found),
+        _fabrics(found) if found.fabrics else [],
+        [_what_ifs(found)],
+        [_scaling(found)] if len(found.scaling) > 1 else [],
+        [listed("Accept", found.acceptance.text)] if found.acceptance else [],
+        [listed("Notes", found.notes)],
+    )
 
 
 def _traffic(found: Sizing) -> Iterator[Block]:
@@ -84,7 +91,7 @@ def _traffic(found: Sizing) -> Iterator[Block]:
     if unused := [axis.upper() for axis in AXES if axis not in used]:
         about.append(f"No {', '.join(unused)} traffic.")
     about.append("Bytes and rates (Gb/s) are one GPU's, one way. No rate hides what has no window.")
-    yield facts(Fact("Plan", text) for text in about)
+    yield listed("Plan", about)
     if found.traffic:
         heads = ["Group", "rides", "a step", "on tier", "mean", "tightest window"]
         heads += ["to hide", "NIC", "no window", "exposed"]
@@ -110,19 +117,17 @@ def _demand_row(demand: Demand) -> list[str]:
 
 
 def _fabrics(found: Sizing) -> Iterator[Block]:
-    if not found.fabrics:
-        return
     price = found.gpu_hour_price
     priced = "" if price is None else f", at {price:g} a GPU-hour"
     budget = f"each solved again, for {scaled(found.tokens)} tokens{priced}; * is the answer"
-    yield facts([Fact("Fabrics", budget)])
+    yield listed("Fabrics", [budget])
     heads = ["NICs a node", "layout", "step", "vs best", "days", "GPU-h"]
     heads += [] if price is None else ["cost"]
     rows = (_fabric_row(row, row.name == found.least_fabric) for row in found.fabrics)
     yield table(heads, rows, heads[:2])
     caveats = dict.fromkeys(row.pcie_caveat for row in found.fabrics if row.pcie_caveat)
     if caveats:
-        yield facts(Fact("! PCIe", caveat) for caveat in caveats)
+        yield listed("! PCIe", caveats)
 
 
 def _fabric_row(row: FabricResult, chosen: bool) -> list[str]:
@@ -137,7 +142,7 @@ def _fabric_row(row: FabricResult, chosen: bool) -> list[str]:
     ]
 
 
-def _changes(found: Sizing) -> Iterator[Block]:
+def _what_ifs(found: Sizing) -> Block:
     heads = ["On your fabric", "layout", "step", "tokens/s", "DP exposed", "mean Gb/s"]
     rows = (
         [
@@ -150,26 +155,15 @@ def _changes(found: Sizing) -> Iterator[Block]:
         ]
         for change in found.what_if
     )
-    yield table(heads, rows, heads[:2])
-    if len(found.scaling) > 1:
-        points = (
-            [
-                f"{p.nodes:,}",
-                seconds(p.step_s),
-                figure(p.tokens_per_s_per_gpu),
-                percent(p.efficiency),
-            ]
-            for p in found.scaling
-        )
-        yield line("")
-        yield table(["Nodes", "step", "tokens/s a GPU", "efficiency"], points, [])
+    return table(heads, rows, heads[:2])
 
 
-def _closing(found: Sizing) -> Iterator[Block]:
-    if found.acceptance:
-        yield facts(Fact("Accept", text) for text in found.acceptance.text)
-        yield line("")
-    yield facts(Fact("Notes", note) for note in found.notes)
+def _scaling(found: Sizing) -> Block:
+    rows = (
+        [f"{p.nodes:,}", seconds(p.step_s), figure(p.tokens_per_s_per_gpu), percent(p.efficiency)]
+        for p in found.scaling
+    )
+    return table(["Nodes", "step", "tokens/s a GPU", "efficiency"], rows, [])
 
 
 def _degrees(layout: Layout) -> str:

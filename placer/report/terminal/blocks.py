@@ -1,7 +1,7 @@
 """The blocks that reports are made of. They take plain strings, and never read them as markup."""
 
 import shutil
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from rich.console import Console
@@ -38,6 +38,18 @@ def facts(rows: Iterable[Fact]) -> Table:
         grid.add_row(line("" if label == above else label, style), line(text, style))
         above = label
     return grid
+
+
+def listed(label: str, texts: Iterable[str]) -> Table:
+    return facts(Fact(label, text) for text in texts)
+
+
+def sections(*parts: Iterable[Block]) -> Iterator[Block]:
+    """The parts that are not empty, with a blank line between them."""
+    for number, blocks in enumerate(filter(None, map(list, parts))):
+        if number:
+            yield line("")
+        yield from blocks
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]], words: Collection[str]) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from placer.report import phrases
 from placer.report.phrases import layout_facts
-from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, table
+from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, sections, table
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds
 from placer.spec.audit import AuditData, FlagChange
 from placer.spec.finding import Finding, worst_first
@@ -18,7 +18,7 @@ _SINGULAR = {"leaves": "leaf", "groups": "group", "metrics": "metric"}
 
 
 def findings_report(findings: Sequence[Finding]) -> Iterator[Block]:
-    """The worst first, and then a count."""
+    """Findings, the worst first, and then their count."""
     for found in worst_first(findings):
         text = f"[{found.code}] {found.message}"
         yield facts([Fact(found.severity, text, _STYLES[found.severity])])
@@ -28,21 +28,17 @@ def findings_report(findings: Sequence[Finding]) -> Iterator[Block]:
 
 
 def audit_report(audit: AuditData) -> Iterator[Block]:
-    yield from findings_report(audit.findings)
     named = {"current": audit.current, "best": audit.best}
-    plans = {name: plan for name, plan in named.items() if plan is not None}
-    if not plans:
-        return
-    yield line("")
-    yield facts([_job(next(iter(plans.values())))])
-    yield line("")
-    columns = [_column(plan) for plan in plans.values()]
-    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
-    yield table(["", *plans], rows, words=["", *plans])
-    if audit.best is not None:
-        yield line("")
-        yield facts(_verdict(audit, audit.best))
-        yield from map(_change, audit.changes)
+    columns = {name: _column(plan) for name, plan in named.items() if plan}
+    if not (plan := audit.current or audit.best):
+        return findings_report(audit.findings)
+    rows = [[label, *(column[label] for column in columns.values())] for label in _column(plan)]
+    return sections(
+        findings_report(audit.findings),
+        [facts([_job(plan)])],
+        [table(["", *columns], rows, words=["", *columns])],
+        [facts(_verdict(audit, audit.best)), *map(_change, audit.changes)] if audit.best else [],
+    )
 
 
 def _job(plan: PlanData) -> Fact:

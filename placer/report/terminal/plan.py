@@ -6,7 +6,7 @@ from pathlib import Path
 
 from placer.report import phrases
 from placer.report.phrases import layout_facts
-from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, table
+from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, sections, table
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
 from placer.spec.hostlist import compress, summarize
 from placer.spec.plan import Alternative, Change, PlanData, SolverReport
@@ -15,26 +15,18 @@ LONGEST_HOSTLIST = 48
 
 
 def plan_report(plan: PlanData, written: Sequence[Path] = ()) -> Iterator[Block]:
-    """`written` are the plan's files, if it has been saved."""
-    yield facts(_job(plan))
-    yield line("")
-    if plan.change:
-        yield facts(_change(plan.change))
-        yield line("")
-    yield facts([*layout_facts(plan.layout, plan.job), *_estimate(plan), *_placement(plan)])
-    if plan.groups:
-        yield line("")
-        yield _groups(plan)
-    if plan.alternatives:
-        yield line("")
-        yield from _runners_up(plan)
-    if plan.assumptions or plan.hints:
-        yield line("")
-        notes = [Fact("Assumed", text) for text in plan.assumptions]
-        yield facts(notes + [Fact("Hint", text) for text in plan.hints])
-    if written:
-        yield line("")
-        yield from files_report(plan, written)
+    """A plan's report. `written` are its files, if it has been saved."""
+    notes = [Fact("Assumed", text) for text in plan.assumptions]
+    notes += [Fact("Hint", text) for text in plan.hints]
+    return sections(
+        [facts(_job(plan))],
+        [facts(_change(plan.change))] if plan.change else [],
+        [facts([*layout_facts(plan.layout, plan.job), *_estimate(plan), *_placement(plan)])],
+        [_groups(plan)] if plan.groups else [],
+        _runners_up(plan) if plan.alternatives else [],
+        [facts(notes)] if notes else [],
+        files_report(plan, written) if written else [],
+    )
 
 
 def files_report(plan: PlanData, written: Sequence[Path]) -> Iterator[Block]:
@@ -94,8 +86,7 @@ def _estimate(plan: PlanData) -> Iterator[Fact]:
         "bubble": estimate.bubble_s,
         "exposed comm": estimate.exposed_comm_s,
     }
-    shares = (f"{name} {seconds(s)} ({percent(s / estimate.step_s)})" for name, s in parts.items())
-    yield Fact("Time", " + ".join(shares))
+    yield Fact("Time", " + ".join(phrases.time_share(*part, estimate) for part in parts.items()))
     yield from _memory(plan)
 
 
@@ -117,13 +108,7 @@ def _memory(plan: PlanData) -> Iterator[Fact]:
     else:
         over = figure(plan.estimate.peak_memory_gib - plan.estimate.memory_limit_gib)
         yield Fact("Memory", f"DOES NOT FIT, by {over} GiB: needs {use}", ALARM)
-    kinds = {
-        "weights": stage.weights_gib,
-        "gradients": stage.gradients_gib,
-        "optimizer": stage.optimizer_gib,
-        "activations": stage.activations_gib,
-        "workspace": stage.workspace_gib,
-    }
+    kinds = phrases.memory_gib(stage)
     yield Fact("Memory", " + ".join(f"{kind} {gib:,.1f}" for kind, gib in kinds.items()))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot drive the terminal."""
+    """Text with its control characters spelt out, so that a name cannot drive the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -30,7 +30,7 @@ def percent(share: float) -> str:
 
 
 def scaled(value: float, units: Sequence[str] = ("", "K", "M", "B", "T")) -> str:
-    """In the largest of `units` that it fills, each a thousand of the one before."""
+    """A figure in the largest of `units` that it fills, each a thousand of the one before."""
     power = sum(value >= 999.5 * 1000**below for below in range(len(units) - 1))
     return figure(value / 1000**power) + units[power]
 
