@@ -1,26 +1,22 @@
-"""A run, ready to be priced: its job and layout, packed on a non-blocking fabric."""
+"""A row of a table of runs, ready to be priced: its job and layout, on a non-blocking fabric."""
 
 import functools
 from typing import Any, NamedTuple
 
-from placer.advise.run_settings import (
-    job_of,
-    layout_of,
-    may_have_bf16_moments,
-    micro_batch_is_unknown,
-)
+from placer.advise.run_notes import with_noted_settings
 from placer.cost.estimate import estimate
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic, segment_nodes
 from placer.fabric.network import Network
 from placer.fabric.routes import Routes
 from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run
 from placer.spec.cluster import Cluster, NvLinkDomain
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
-from placer.spec.layout import Layout
+from placer.spec.layout import Layout, even_stages
 from placer.spec.profile import Profile
 from placer.spec.rules import divisors
 from placer.trainers import cost_model
@@ -35,6 +31,8 @@ FABRIC_KINDS = {
     "ethernet": "ethernet",
 }
 """Other RDMA fabrics are priced as the nearest kind."""
+OVERLAP_SINCE_YEAR = 2023.0
+"""Before this, neither Megatron nor DeepSpeed's pipeline hid data- or pipeline-parallel traffic."""
 
 
 class Case(NamedTuple):
@@ -44,17 +42,18 @@ class Case(NamedTuple):
     routes: Routes
 
     def predict(self, profile: Profile | None = None) -> Estimate:
-        """`profile` stands in for the cluster's, with other constants."""
+        """The run's estimate. `profile` replaces the cluster's, to try other constants."""
         cost = cost_model(self.job, profile or self.cluster.profile, self.cluster.fabric)
         return estimate(cost, cost.workload(self.layout), self.routes)
 
     def step_s(self, profile: Profile) -> float:
-        """For the fits, which need none of the rest of an estimate."""
+        """The step time alone, which is all that the fits need."""
         cost = cost_model(self.job, profile, self.cluster.fabric)
         return cost.workload(self.layout).step_s(self.routes)
 
 
 def case_of(run: Run) -> Case:
+    run = with_noted_settings(run)
     job = job_of(run)
     layout = layout_of(run, job)
     profile = profile_for(
@@ -65,30 +64,36 @@ def case_of(run: Run) -> Case:
         raise InputError(f"{run.gpus} GPUs are not whole nodes of {profile.gpus_per_node}")
     if lacks_precision(profile, job):
         raise InputError(f"{profile.gpu.name} cannot run {run.precision}")
-    network = packed_network(profile, max(nodes, 1), run.fabric, run.nics_per_node, run.nic_gbps)
+    network = packed_network(
+        run.gpu, profile.gpus_per_node, max(nodes, 1), run.fabric, run.nics_per_node, run.nic_gbps
+    )
     if network.has_racks:
         network = Network(_in_whole_racks(network.cluster, segment_nodes(layout, network)))
     routes = JobTraffic(job.model, layout, network).routes(network.usable)
-    case = Case(job, layout, network.cluster, routes)
-    if may_have_bf16_moments(run) and not case.predict().fits:
-        case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))
-    return _with_largest_micro_batch(case) if micro_batch_is_unknown(run) and run.pp == 1 else case
+    return _sized_to_fit(Case(job, layout, network.cluster, routes), run)
 
 
 def lacks_precision(profile: Profile, job: Job) -> bool:
-    """By the data sheet alone, since other frameworks than Megatron ran some runs."""
+    """Whether the data sheet lacks the job's precision. Not all runs obey Megatron's rules."""
     peaks, training = profile.gpu.peak_tflops, job.training
     narrow = peaks.fp4 if training.precision == "nvfp4" else peaks.fp8
     return training.quantized and narrow is None
 
 
-def _with_largest_micro_batch(case: Case) -> Case:
-    """With no pipeline to fill, people run the largest that fits."""
-    microbatches = case.layout.microbatches(case.job.training.global_batch)
-    for factor in reversed(divisors(microbatches)):
-        layout = case.layout.model_copy(update={"micro_batch": case.layout.micro_batch * factor})
-        if (larger := case._replace(layout=layout)).predict().fits:
-            return larger
+def _sized_to_fit(case: Case, run: Run) -> Case:
+    """Choose the unpublished settings that `sized_to_fit` names, by our own memory estimate.
+
+    No other input depends on a prediction. These runs' `fits` verdicts are no independent test.
+    """
+    unknown = run.sized_to_fit or ()
+    if "optimizer_dtype" in unknown and run.optimizer_dtype is None and not case.predict().fits:
+        case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))
+    # With no pipeline to fill, people run the largest micro-batch that fits.
+    if "micro_batch" in unknown and run.pp == 1:
+        for factor in reversed(divisors(case.layout.microbatches(run.global_batch))):
+            layout = case.layout.model_copy(update={"micro_batch": run.micro_batch * factor})
+            if (larger := case._replace(layout=layout)).predict().fits:
+                return larger
     return case
 
 
@@ -105,30 +110,24 @@ def profile_for(gpu: str, gpus_per_node: int | None = None) -> Profile:
     return profile.model_copy(update={"gpus_per_node": gpus_per_node or profile.gpus_per_node})
 
 
-_NETWORKS: dict[object, Network] = {}
-
-
+@functools.cache
 def packed_network(
-    profile: Profile, nodes: int, fabric: str, nics: int | None, nic_gbps: float | None
+    gpu: str, node_gpus: int, nodes: int, fabric: str, nics: int | None, nic_gbps: float | None
 ) -> Network:
-    """Blank figures are the profile's."""
-    key = (profile.name, profile.gpus_per_node, nodes, fabric, nics, nic_gbps)
-    if key not in _NETWORKS:
-        given: dict[str, Any] = {
-            "kind": FABRIC_KINDS.get(fabric),
-            "nics_per_node": nics,
-            "nic_speed": nic_gbps and f"{nic_gbps} Gb/s",
-            "sharp": False,
-        }
-        stated = {name: value for name, value in given.items() if value is not None}
-        _NETWORKS[key] = Network(
-            load_cluster({"profile": profile, "nodes": nodes, "fabric": stated})
-        )
-    return _NETWORKS[key]
+    """A non-blocking fabric without SHARP. Blank figures are the profile's."""
+    given = {
+        "kind": FABRIC_KINDS.get(fabric),
+        "nics_per_node": nics,
+        "nic_speed": nic_gbps and f"{nic_gbps} Gb/s",
+        "sharp": False,
+    }
+    stated = {name: value for name, value in given.items() if value is not None}
+    profile = profile_for(gpu, node_gpus)
+    return Network(load_cluster({"profile": profile, "nodes": nodes, "fabric": stated}))
 
 
 def _in_whole_racks(cluster: Cluster, segment: int) -> Cluster:
-    """People leave a rack's last trays idle so that their job tiles the racks evenly."""
+    """The nodes in equal racks, since people leave a rack's last trays idle to fill them evenly."""
     nodes, most = cluster.nodes, cluster.profile.nvlink.domain_nodes
     sizes = range(most // segment * segment, 0, -segment)
     size = next((n for n in sizes if len(nodes) % n == 0 and 2 * n > most), sizes[0])
@@ -136,3 +135,131 @@ def _in_whole_racks(cluster: Cluster, segment: int) -> Cluster:
         NvLinkDomain(name=f"rack{i}", nodes=nodes[i : i + size]) for i in range(0, len(nodes), size)
     ]
     return cluster.model_copy(update={"nvlink_domains": tuple(racks)})
+
+
+def job_of(run: Run) -> Job:
+    return load_job({"model": _model(run), "training": _training(run)})
+
+
+def _model(run: Run) -> dict[str, Any]:
+    shape = {"layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab"}
+    model = run.model_dump(include=shape | {"gated_mlp", "tied_embeddings"}, exclude_none=True)
+    if not run.gated_mlp and run.kv_heads in (None, run.heads):
+        model |= {"norm": "layernorm", "position": "learned"}  # GPT's shape, so GPT's parts
+    if run.experts > 1:
+        every = run.moe_every or 1
+        model["moe"] = {
+            "experts": run.experts,
+            "top_k": run.top_k,
+            "expert_ffn_hidden": run.expert_ffn_hidden or run.ffn_hidden,
+            "shared_expert_ffn_hidden": run.shared_expert_ffn_hidden,
+            "dense_layers": run.dense_layers if every == 1 else 0,
+            "every": every,
+        }
+    if run.attention == "mla":
+        dims = {"kv_lora_rank", "qk_nope_dim", "qk_rope_dim", "v_head_dim"}
+        model["mla"] = run.model_dump(include=dims) | {"q_lora_rank": run.q_lora_rank or None}
+    if run.mtp_layers:
+        model["mtp_layers"] = run.mtp_layers
+    if run.sliding_window is not None:
+        full_every = run.full_attention_every
+        model["sliding_window"] = {"tokens": run.sliding_window, "full_every": full_every}
+    return model
+
+
+def _training(run: Run) -> dict[str, Any]:
+    training = run.model_dump(
+        include={"seq_len", "global_batch", "precision", "grad_dtype", "optimizer_dtype"},
+        exclude_none=True,
+    )
+    if run.grad_dtype in ("bf16", "fp16"):
+        training["grad_dtype"] = "fp16" if run.precision == "fp16" else "bf16"
+    if run.experts > 1 and run.capacity_factor is not None:
+        training["capacity_factor"] = run.capacity_factor
+    elif run.experts > 1 and run.routing == "dropped":
+        training["capacity_factor"] = 1.0
+    quantized = run.precision not in ("bf16", "fp16")
+    return training | {
+        "software_year": run.release_year,
+        "fused_attention": run.flash_attention,
+        "fp8_attention": quantized and run.flash_attention and bool(run.fp8_attention),
+        "cuda_graphs": bool(run.cuda_graphs),
+    }
+
+
+def layout_of(run: Run, job: Job) -> Layout:
+    """A run's layout. It is not held to Megatron's rules: other frameworks ran some runs."""
+    replica, routed = run.tp * run.pp * run.cp, job.model.moe is not None
+    dp = run.dp or run.gpus // replica
+    etp = (run.etp or 1) if routed else 1
+    _check_products(run, dp, etp)
+    vpp = run.virtual_stages
+    sequence_parallel = run.tp > 1 and run.sequence_parallel is not False
+    overlaps = job.training.software_year >= OVERLAP_SINCE_YEAR
+    return Layout(
+        tp=run.tp,
+        pp=run.pp,
+        vpp=vpp,
+        cp=run.cp,
+        ep=run.ep,
+        etp=etp,
+        dp=dp,
+        micro_batch=run.micro_batch,
+        sequence_parallel=sequence_parallel,
+        # A pipeline under FSDP keeps its weights gathered, as the distributed optimizer does.
+        sharding="optimizer" if run.sharding == "fsdp" and run.pp > 1 else run.sharding,
+        stage_layers=_stages(run, job, run.pp * vpp),
+        cp_comm=run.cp_comm or "p2p",
+        dispatcher=run.dispatcher if run.dispatcher and routed else "alltoall",
+        tp_overlap=run.tp_overlap and sequence_parallel and job.model.mla is None,
+        dp_overlap=overlaps if run.dp_overlap is None else run.dp_overlap,
+        pp_overlap=overlaps and vpp > 1,
+        ep_overlap=run.ep > 1 and bool(run.ep_overlap),
+        **_recompute(run, job),
+    )
+
+
+def _check_products(run: Run, dp: int, etp: int) -> None:
+    if (ranks := run.tp * run.pp * run.cp * dp) != run.gpus:
+        raise InputError(
+            f"tp {run.tp} x pp {run.pp} x cp {run.cp} x dp {dp} = {ranks}, but gpus is {run.gpus}"
+        )
+    if run.global_batch < dp * run.micro_batch:
+        raise InputError(
+            f"dp {dp} x micro_batch {run.micro_batch} is over global_batch {run.global_batch}"
+        )
+    if run.gpus // run.pp % (etp * run.ep):
+        raise InputError(
+            f"etp {etp} x ep {run.ep} does not divide a stage's {run.gpus // run.pp} GPUs"
+        )
+    if max(run.experts, 1) % run.ep:
+        raise InputError(f"ep {run.ep} does not divide the {run.experts} experts")
+    if run.pp * (run.vpp or 1) > run.layers + 4 and run.pp > 1:
+        raise InputError(
+            f"pp {run.pp} x vpp {run.vpp} is more chunks than {run.layers} layers fill"
+        )
+
+
+def _stages(run: Run, job: Job, chunks: int) -> list[int]:
+    """The layers of each chunk: as stated, or else the usual split."""
+    if stated := run.stage_layers:
+        if (len(stated), sum(stated)) != (chunks, run.layers):
+            raise InputError(
+                f"stage_layers has {sum(stated)} layers in {len(stated)} chunks, but layers is "
+                f"{run.layers} and pp x vpp is {chunks}"
+            )
+        return list(stated)
+    # Extra prediction layers weigh on the last chunk, so it gets only what the others leave.
+    full = -(-run.layers // chunks)
+    if job.model.mtp_layers and run.layers >= full * (chunks - 1):
+        return [*[full] * (chunks - 1), run.layers - full * (chunks - 1)]
+    return even_stages(run.layers, chunks)
+
+
+def _recompute(run: Run, job: Job) -> dict[str, Any]:
+    if run.recompute_layers:
+        return {"recompute": "full", "recompute_layers": run.recompute_layers}
+    if run.recompute != "selective":
+        return {"recompute": run.recompute}
+    usual = "mla_up_proj" if job.model.mla else "core_attn"
+    return {"recompute": "selective", "recompute_modules": run.recompute_modules or (usual,)}

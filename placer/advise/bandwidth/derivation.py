@@ -1,26 +1,29 @@
 """Data-parallel traffic from a parameter count alone: arithmetic that a reader can follow."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import get_args
 
-from placer.advise.bandwidth.amounts import amount, large_count
 from placer.cost.collectives import wire_bytes
 from placer.errors import InputError
 from placer.importers.files.profiles import load_profile
 from placer.spec.derivation import Derivation, GradDtype, LinkTime, Phase
 from placer.spec.estimate import Collective
 from placer.spec.layout import Sharding
-from placer.spec.units import shown
+from placer.spec.units import read_number, shown
 
 GRADIENT_BYTES: dict[GradDtype, int] = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
 WEIGHT_BYTES = 2
 BACKWARD_SHARE = 2 / 3
+"""A backward pass does two GEMMs for each one of the forward pass."""
 LINE_RATES_GBPS = (100, 200, 400, 800)
 NODE_PROFILE = "hgx-h100"
 MOST_COUNT = 10**9
 FP8_CAVEAT = (
     "Megatron does not offer fp8 gradients: they are a what-if on bytes, and a risk to numerics."
 )
+_MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+LEAST, MOST = 1e-9, 1e18
 
 
 def derive_bandwidth(
@@ -42,9 +45,8 @@ def derive_bandwidth(
     count = large_count("--params", params, "7e9 or 7B")
     step_s = amount("--step-time", step_time, "1.5, in seconds")
     _check_counts(ranks=ranks, tp=tp, accumulation=accumulation)
-    _check_counts(
-        **{k: n for k, n in (("nics_per_node", nics_per_node), ("steps", steps)) if n is not None}
-    )
+    optional = {"nics_per_node": nics_per_node, "steps": steps}
+    _check_counts(**{key: given for key, given in optional.items() if given is not None})
     _check_word("--grad-dtype", grad_dtype, get_args(GradDtype))
     _check_word("--sharding", sharding, get_args(Sharding))
 
@@ -89,6 +91,7 @@ def rate_gbps(size_bytes: float, time_s: float) -> float:
 def _phases(
     sharding: Sharding, gradients: float, weights: float, ranks: int, step_s: float, passes: int
 ) -> list[Phase]:
+    # FSDP gathers and reduces in every microbatch; the others do so once a step.
     repeats = passes if sharding == "fsdp" else 1
 
     def phase(name: str, collective: Collective, buffer_bytes: float, backward: bool) -> Phase:
@@ -156,3 +159,28 @@ def _check_counts(**counts: object) -> None:
 def _check_word(option: str, word: object, words: tuple[str, ...]) -> None:
     if word not in words:
         raise InputError(f"{option} must be one of {', '.join(words)}, not {shown(word)}")
+
+
+def amount(option: str, value: float | str, example: str, *, zero: bool = False) -> float:
+    """A number above zero, or with `zero` from it."""
+    return _number(option, value, example, 0 if zero else LEAST, {})
+
+
+def large_count(option: str, value: float | str, example: str) -> float:
+    """A count of parameters or tokens, where 7B is 7e9 and 15T is 15e12."""
+    return _number(option, value, example, 1, _MULTIPLES)
+
+
+def _number(
+    option: str, given: object, example: str, least: float, units: dict[str, float]
+) -> float:
+    text = given.strip() if isinstance(given, str) else ""
+    unit = units.get(text[-1:].lower())
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        number = float(read_number(text[:-1] if unit else given)) * (unit or 1)
+        if least <= number <= MOST:
+            return number
+    raise InputError(
+        f"{option} must be a number from {least:g} to {MOST:g}, such as {example}, "
+        f"not {shown(given)}"
+    )

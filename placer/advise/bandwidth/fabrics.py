@@ -1,28 +1,33 @@
-"""The fabrics that are compared, their order, and the cluster that each would make."""
+"""The fabrics that are compared, and the same job solved again on each."""
 
-from placer.advise.as_sold import NETWORK_SCALES, as_sold
+from typing import Any, NamedTuple
+
+from placer.advise.bandwidth.solving import Question, Solved, Solver
+from placer.advise.scales import NETWORK_SCALES, as_sold, is_scaled
 from placer.importers.files.wiring import even_leaves
 from placer.spec.cluster import Cluster, Fabric, Switch
 from placer.spec.host import Host
 from placer.spec.profile import FabricKind
-from placer.spec.sizing import FabricChoice
+from placer.spec.sizing import FabricChoice, FabricResult
 
 KIND_NAMES: dict[FabricKind, str] = {
     "ethernet": "Ethernet",
     "roce": "RoCE",
     "infiniband": "InfiniBand",
 }
-"""The least first."""
+"""The kinds of fabric, the least first."""
 NODES_PER_LEAF = 32
 """Half the ports of a 64-port switch."""
 ORDER = (
     "Fabrics are listed from the least: by a node's line rate, then its share of the uplinks, "
     "then Ethernet, RoCE, InfiniBand, then lossiness, NICs, rails and SHARP. Prices play no part."
 )
+CLOSE_ENOUGH = 0.05
+HOUR_S = 3600
 
 
 def choices(cluster: Cluster) -> list[FabricChoice]:
-    """Other than the cluster's own. Variations start from one 400 Gb/s InfiniBand NIC a GPU."""
+    """The fabrics to compare with the cluster's. Variations start from a 400G IB NIC a GPU."""
     gpus, own = cluster.profile.gpus_per_node, cluster.fabric
 
     def choice(kind: FabricKind, gbps: int, nics: int = gpus, **changes: float) -> FabricChoice:
@@ -50,20 +55,20 @@ def own_choice(cluster: Cluster) -> FabricChoice:
     fabric = cluster.fabric
     below_root = {child for switch in fabric.switches for child in switch.switches}
     ratios = (switch.oversubscription for switch in fabric.switches if switch.name in below_root)
+    traits, ratio = _traits(fabric), max(ratios, default=1.0)
     return FabricChoice(
-        kind=fabric.kind,
-        nics_per_node=fabric.nics_per_node,
-        nic_gbps=fabric.nic_speed_gbps,
-        rail_optimized=fabric.rail_optimized,
-        oversubscription=max(ratios, default=1.0),
-        sharp=fabric.sharp,
-        adaptive_routing=fabric.adaptive_routing,
-        as_given=True,
+        **traits, nic_gbps=fabric.nic_speed_gbps, oversubscription=ratio, as_given=True
     )
 
 
+def _traits(fabric: Fabric | FabricChoice) -> dict[str, Any]:
+    """The fields that a fabric and a choice of one have in common."""
+    names = ("kind", "nics_per_node", "rail_optimized", "sharp", "adaptive_routing")
+    return {name: getattr(fabric, name) for name in names}
+
+
 def rank(choice: FabricChoice) -> tuple[float, ...]:
-    """The key of `ORDER`."""
+    """A fabric's sort key, as `ORDER` describes it."""
     return (
         choice.nics_per_node * choice.nic_gbps,
         -choice.oversubscription,
@@ -97,18 +102,11 @@ def rewired(cluster: Cluster, choice: FabricChoice) -> Cluster:
     """The same nodes on a new fabric. What was said or measured of the old one goes with it."""
     cluster = as_sold(cluster, NETWORK_SCALES)
     leaf_ratio = {"oversubscription": choice.oversubscription}
-    fabric = Fabric(
-        kind=choice.kind,
-        nics_per_node=choice.nics_per_node,
-        nic_speed_gbps=choice.nic_gbps,
-        rail_optimized=choice.rail_optimized,
-        sharp=choice.sharp,
-        adaptive_routing=choice.adaptive_routing,
-        switches=tuple(
-            switch.model_copy(update=leaf_ratio if switch.nodes else {"oversubscription": 1.0})
-            for switch in _switches(cluster)
-        ),
+    switches = tuple(
+        switch.model_copy(update=leaf_ratio if switch.nodes else {"oversubscription": 1.0})
+        for switch in _switches(cluster)
     )
+    fabric = Fabric(**_traits(choice), nic_speed_gbps=choice.nic_gbps, switches=switches)
     old = cluster.profile.host
     host = Host(gpu_slots=old.gpu_slots, pcie_generation=old.pcie_generation, grace=old.grace)
     profile = cluster.profile.model_copy(update={"host": host})
@@ -132,3 +130,64 @@ def _switches(cluster: Cluster) -> list[Switch]:
     if len(cluster.fabric.switches) > 1 or len(cluster.nodes) <= NODES_PER_LEAF:
         return list(cluster.fabric.switches)
     return even_leaves(cluster.nodes, NODES_PER_LEAF, 1.0, [])
+
+
+class Stalls(NamedTuple):
+    """The stalls of a lossy fabric, as the user measured or fears them."""
+
+    per_node_hour: float
+    length_s: float
+
+    def stretch(self, nodes: int) -> float:
+        """The factor on a step's time. Any node's stall holds every rank, so stalls add up."""
+        return 1 + nodes * self.per_node_hour * self.length_s / HOUR_S
+
+
+def solve_each(solver: Solver, plan: Solved, stalls: Stalls | None) -> dict[FabricChoice, Solved]:
+    """The plan on each fabric, the least first. A lossy one shares its lossless twin's plan."""
+    own, cluster = own_choice(plan.cluster), plan.cluster
+    questions = {}
+    for choice in choices(cluster):
+        other = rewired(cluster, choice)
+        is_own = (other.fabric, other.degraded) == (cluster.fabric, cluster.degraded)
+        if not is_own or is_scaled(cluster, NETWORK_SCALES):
+            questions[choice] = Question(name(choice), plan.job, other, plan.layout.gpus)
+    solved = {own: plan, **solver.each(questions)}
+    solved = {choice: each.or_better(solved.values()) for choice, each in solved.items()}
+    if stalls:
+        for choice in [choice for choice in solved if choice.kind == "roce"]:
+            solved[choice.model_copy(update={"lossy": True})] = solved[choice]
+    return {choice: solved[choice] for choice in sorted(solved, key=rank)}
+
+
+def results(
+    solved: dict[FabricChoice, Solved], stretch: float, tokens: float, price: float | None
+) -> list[FabricResult]:
+    fastest_s = min(plan.estimate.step_s for plan in solved.values())
+    rows = []
+    for choice, plan in solved.items():
+        training, lossless_s = plan.job.training, plan.estimate.step_s
+        step_s = lossless_s * (stretch if choice.lossy else 1)
+        hours = tokens / (training.global_batch * training.seq_len) * step_s / HOUR_S
+        gpu_hours = hours * plan.layout.gpus
+        rows.append(
+            FabricResult(
+                name=name(choice),
+                fabric=choice,
+                layout=plan.layout,
+                step_s=step_s,
+                exposed_comm_s=plan.estimate.exposed_comm_s + step_s - lossless_s,
+                gap=plan.gap,
+                slowdown=step_s / fastest_s - 1,
+                days=hours / 24,
+                gpu_hours=gpu_hours,
+                cost=None if price is None else gpu_hours * price,
+                pcie_caveat=pcie_caveat(plan.cluster, choice),
+            )
+        )
+    return rows
+
+
+def least(rows: list[FabricResult]) -> FabricResult:
+    """The first fabric that is close enough to the fastest, or else the closest."""
+    return min(rows, key=lambda row: max(row.slowdown, CLOSE_ENOUGH))

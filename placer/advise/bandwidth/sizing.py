@@ -1,24 +1,18 @@
 """How much network a whole plan needs."""
 
-from collections.abc import Iterator
 from contextlib import closing
 
-from placer.advise.bandwidth import answer, changes, comparison, fabrics
-from placer.advise.bandwidth.acceptance import acceptance
-from placer.advise.bandwidth.amounts import amount, large_count
-from placer.advise.bandwidth.comparison import Stalls
+from placer.advise.bandwidth import changes, conclusions, fabrics
 from placer.advise.bandwidth.demand import demands, hungriest_of
-from placer.advise.bandwidth.derivation import FP8_CAVEAT
-from placer.advise.bandwidth.solving import Solved, Solver
-from placer.advise.bandwidth.workers import Workers
+from placer.advise.bandwidth.derivation import amount, large_count
+from placer.advise.bandwidth.fabrics import Stalls
+from placer.advise.bandwidth.solving import Solver
 from placer.errors import InputError
 from placer.fabric.routes import NVLINK
 from placer.importers.files.cluster import load_cluster
 from placer.planner import inputs
-from placer.planner.likely_error import likely_error
-from placer.report.terminal.text import percent
 from placer.search.solver import Progress
-from placer.spec.sizing import NOTABLE_GAP, FabricResult, Sizing
+from placer.spec.sizing import FabricResult, Sizing
 
 DEFAULT_TOKENS = 1e12
 
@@ -55,16 +49,15 @@ def bandwidth(
     gpus = inputs.asked_gpus(given, nodes, None)
     rows: list[FabricResult] = []
     terms = None
-    with closing(Workers(workers)) as pool:
-        solver = Solver(time_limit, progress, pool)
+    with closing(Solver(time_limit, progress, workers)) as solver:
         plan = solver.best("the cluster as given", job, given, gpus)
         used = len(plan.placed.nodes)
         if any(route.tier != NVLINK for route in plan.placed.routes.values()):
-            solved = comparison.solve_each(solver, plan, stalls)
+            solved = fabrics.solve_each(solver, plan, stalls)
             plan = solved[fabrics.own_choice(given)]
-            rows = comparison.results(solved, stalls.stretch(used) if stalls else 1, budget, price)
-            chosen = comparison.least(rows)
-            terms = acceptance(chosen, solved[chosen.fabric], stalls)
+            rows = fabrics.results(solved, stalls.stretch(used) if stalls else 1, budget, price)
+            chosen = fabrics.least(rows)
+            terms = conclusions.acceptance(chosen, solved[chosen.fabric], stalls)
         what_if = list(changes.what_ifs(solver, plan))
         scaling = changes.scaling(solver, plan, used)
     traffic = demands(plan.placed, plan.placed.candidate.workload, plan.estimate.step_s)
@@ -72,9 +65,9 @@ def bandwidth(
     below_at = changes.first_inefficient(scaling)
     return Sizing(
         answer=[
-            *(answer.about_fabrics(rows) if rows else ()),
-            answer.about_traffic(hungriest),
-            *answer.about_scaling(scaling, below_at),
+            *(conclusions.about_fabrics(rows) if rows else ()),
+            conclusions.about_traffic(hungriest),
+            *conclusions.about_scaling(scaling, below_at),
         ],
         nodes=used,
         gpus=plan.layout.gpus,
@@ -91,8 +84,8 @@ def bandwidth(
         below_90_percent_at_nodes=below_at,
         acceptance=terms,
         notes=[
-            *(_fabric_notes(plan, rows, stalls) if rows else ()),
-            *_plan_notes(plan, solver, nodes),
+            *(conclusions.fabric_notes(plan, rows, stalls) if rows else ()),
+            *conclusions.plan_notes(plan, solver, nodes),
         ],
     )
 
@@ -109,42 +102,3 @@ def _stalls(per_node_hour: float | str | None, length_s: float | str | None) -> 
         amount("--stalls-per-node-hour", per_node_hour, "0.5", zero=True),
         amount("--stall-time", length_s, "0.2, in seconds", zero=True),
     )
-
-
-def _fabric_notes(plan: Solved, rows: list[FabricResult], stalls: Stalls | None) -> Iterator[str]:
-    yield fabrics.ORDER
-    yield f"{fabrics.wiring_note(plan.cluster)} Ethernet is TCP, with no RDMA."
-    static = {row.fabric.kind for row in rows if not row.fabric.adaptive_routing}
-    if static and fabrics.has_uplinks(plan.cluster):
-        kinds = " and ".join(name for kind, name in fabrics.KIND_NAMES.items() if kind in static)
-        yield f"Routing is static on {kinds}. To try otherwise, set kind and adaptive_routing."
-    if stalls:
-        nodes = len(plan.placed.nodes)
-        yield (
-            f"One stall holds every rank, so a lossy step is the lossless one x (1 + {nodes:,} "
-            f"nodes x {stalls.per_node_hour:g} stalls an hour x {stalls.length_s:g} s / 3,600 s) "
-            f"= x {stalls.stretch(nodes):.4g}."
-        )
-    else:
-        yield "RoCE is taken as lossless. For loss, give --stalls-per-node-hour and --stall-time."
-    yield "Days and cost count training steps and GPUs alone: no restarts, and no fabric price."
-
-
-def _plan_notes(plan: Solved, solver: Solver, asked_nodes: int | None) -> Iterator[str]:
-    yield FP8_CAVEAT
-    yield "A larger batch changes how the model converges, which is not priced."
-    used, usable = len(plan.placed.nodes), len(plan.cluster.usable_nodes())
-    if asked_nodes is None and used < usable:
-        yield f"{used:,} of {usable:,} nodes is fastest on your fabric; --nodes sizes for more."
-    if short := [gap for gap in solver.gaps if gap > NOTABLE_GAP]:
-        yield (
-            f"{len(short)} of {len(solver.gaps)} searches ended without a proof: a plan up to "
-            f"{percent(max(short))} faster may exist. Raise --time-limit, or pin the layout."
-        )
-    error = likely_error(plan.job, plan.cluster.profile)
-    yield (
-        f"A step time is likely off by {percent(error.median)} ({error.basis}). Slow fabrics, "
-        "TCP and crowded uplinks are little tested by such runs."
-    )
-    yield from plan.job.assumed
-    yield from plan.cluster.assumed
