@@ -1,6 +1,7 @@
 """Predicted against measured step time, as an SVG."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ LIMITS_S = (0.1, 300.0)
 TICKS_S = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 COLOURS = {"dense, before 2024": "#999999", "MoE": "#d55e00", "dense, 2024 on": "#0072b2"}
 # No personal style, random ids or embedded glyphs, so that one fit always gives the same file.
-STYLE = ["default", {"svg.hashsalt": "placer", "svg.fonttype": "none"}]
+STYLE: list[str | dict[str, Any]] = ["default", {"svg.hashsalt": "placer", "svg.fonttype": "none"}]
 
 
 @matplotlib.style.context(STYLE)
@@ -21,7 +22,7 @@ def write(path: Path, rows: list[Predicted]) -> None:
     axes = figure.add_subplot(xscale="log", yscale="log", xlim=LIMITS_S, ylim=LIMITS_S)
     timed = [row for row in rows if row.run.grade == "core" and row.run.step_s]
     for kind, colour in COLOURS.items():
-        measured_s = [row.run.step_s for row in timed if _kind(row) == kind]
+        measured_s = [row.run.step_s or 0.0 for row in timed if _kind(row) == kind]
         predicted_s = [row.estimate.step_s for row in timed if _kind(row) == kind]
         axes.plot(measured_s, predicted_s, "o", color=colour, alpha=0.55, ms=4, mew=0, label=kind)
     for ratio, dashes in ((1, "-"), (0.8, "--"), (1.2, "--")):

@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from placer.cost.pipeline import critical_path
+from placer.cost.schedule import Schedule
 from placer.report.html.svg import PAGE_WIDTH, Picture, number, spread
 from placer.report.phrases import time_share
 from placer.report.terminal.text import counted, seconds
-from placer.spec.layout import Layout
 from placer.spec.plan import PlanData
 from placer.trainers import cost_model
 
@@ -48,8 +50,9 @@ def step_passes(plan: PlanData) -> Step:
     chunks, slowed = cost.blocks(layout).chunks(layout), cost.straggling(layout.gpus)
     microbatches = layout.microbatches(plan.job.training.global_batch)
     scheduling_s = cost.scheduling_s(layout, layout.vpp)
-    busy, _ = cost.critical_path(layout, chunks)
-    busy_s = scheduling_s + slowed * sum(n * (c.forward_s + c.backward_s) for n, c in busy)
+    schedule = cost.schedule(layout, layout.vpp)
+    busy, _ = critical_path(schedule, chunks)
+    busy_s = scheduling_s + slowed * sum(n * c.compute_s for n, c in busy)
     busy_s = min(busy_s, estimate.compute_s)
 
     # FSDP gathers and reduces in every microbatch, so its waits fall inside the passes.
@@ -66,7 +69,7 @@ def step_passes(plan: PlanData) -> Step:
     simulated = _simulated_microbatches(layout.pp, microbatches)
     forward_s = [length_s(chunk.forward_s) for chunk in chunks.each]
     backward_s = [length_s(chunk.backward_s) for chunk in chunks.each]
-    ranks = simulate(layout, simulated, forward_s, backward_s)
+    ranks = simulate(replace(schedule, microbatches=simulated), forward_s, backward_s)
     skipped_s = busy_s / (1 - exposed_share) * (1 - simulated / microbatches)
     stretch = pipeline_s / (ranks[0][-1].end_s + skipped_s)
     return Step(
@@ -81,12 +84,12 @@ def step_passes(plan: PlanData) -> Step:
 
 
 def simulate(
-    layout: Layout, microbatches: int, forward_s: Sequence[float], backward_s: Sequence[float]
+    schedule: Schedule, forward_s: Sequence[float], backward_s: Sequence[float]
 ) -> list[list[Pass]]:
     """Simulate 1F1B: a pass starts once its rank is free and its input made. Times are by chunk."""
-    orders = [_order(layout, microbatches, rank) for rank in range(layout.pp)]
+    orders = [schedule.pass_order(rank) for rank in range(schedule.pp)]
     ranks: list[list[Pass]] = [[] for _ in orders]
-    ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(microbatches)}
+    ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(schedule.microbatches)}
     last, waking = len(forward_s) - 1, [0]
     while waking:
         rank = waking.pop()
@@ -100,7 +103,7 @@ def simulate(
             start_s = max(ended_s[needs], done[-1].end_s if done else 0.0)
             ended_s[key] = start_s + (backward_s if backward else forward_s)[chunk]
             done.append(Pass(*key, start_s, ended_s[key]))
-            waking.append((rank + way) % layout.pp)
+            waking.append((rank + way) % schedule.pp)
     return ranks
 
 
