@@ -5,7 +5,7 @@ import random
 import pytest
 
 from placer.report.html.timeline import simulate, step_passes, timeline_picture
-from placer.spec.layout import Layout
+from placer.trainers.megatron import conventions
 from tests.cost.simulation import schedule, simulate_s
 from tests.helpers.launches import INTERLEAVED, plan_on
 from tests.helpers.reports import MOE
@@ -18,7 +18,7 @@ def test_passes_follow_the_simulated_schedule(seed):
     vpp = rng.randint(1, 3) if pp > 1 else 1
     microbatches = rng.randint(1, 4) * pp if vpp > 1 else rng.randint(1, 12)
     forward_s, backward_s = ([rng.uniform(1, 3) for _ in range(pp * vpp)] for _ in "FB")
-    ranks = simulate(Layout(pp=pp, vpp=vpp, stage_layers=[]), microbatches, forward_s, backward_s)
+    ranks = simulate(conventions.schedule(pp, vpp, microbatches), forward_s, backward_s)
     for rank, passes in enumerate(ranks):
         ran = [("FB"[each.backward], each.microbatch, each.chunk // pp) for each in passes]
         assert ran == schedule(pp, vpp, microbatches, rank)
