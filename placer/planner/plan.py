@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from placer.errors import InputError
-from placer.importers.files.text import PathLike, name_of, read_text
+from placer.importers.files.text import PathLike, name_of, read_json_text
 from placer.spec.plan import PlanData
 from placer.spec.units import MIB
 from placer.trainers import violations
@@ -35,7 +35,7 @@ class Plan(PlanData):
         if Path(name_of(path)).is_dir():
             path = Path(path) / "plan.json"
         try:
-            data = json.loads(read_text(path, MAX_PLAN_BYTES))
+            data = json.loads(read_json_text(path, MAX_PLAN_BYTES))
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path}:{error.lineno}: is not JSON ({error.msg}); give the plan.json that "

@@ -4,9 +4,10 @@ import re
 import shlex
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from placer.spec.base import Spec
+from placer.spec.units import shown
 
 SlurmTopology = Literal["auto", "tree", "block"]
 
@@ -14,6 +15,18 @@ SlurmTopology = Literal["auto", "tree", "block"]
 _BASH_OWNS = (
     r"BASH(_.*|OPTS|PID)?|SHELLOPTS|PS[0-4]|PROMPT_COMMAND|IFS|E?UID|PPID|S?RANDOM|OPTIND"
     r"|HISTCMD|SECONDS|LINENO|MAILCHECK"
+)
+
+_QUOTED = r"""\$?'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
+# A pasted no-break or zero-width space parts words only beside a flag. In a value it stays.
+_GAP = r"[\s\u200b\u200e\u200f\u2060\ufeff]"
+_TOKEN = re.compile(
+    rf"""{_GAP}++
+    | \\(?=[ \t]*+(?:\n|\Z)|[ \t]++--)  # A continued line, also once YAML has joined it.
+    | (?P<comment>\#[^\n]*+)
+    | (?P<word>--[\w-]++(?={_GAP}) | (?:{_QUOTED}|(?!{_GAP}--)[^ \t\r\n'"\\])++)
+    | (?P<unclosed>['"])""",
+    re.VERBOSE | re.DOTALL,
 )
 
 
@@ -34,11 +47,52 @@ def _digits(value: Any) -> Any:
 
 
 def _words(value: Any) -> Any:
+    """A string's words; or a list's, where only an item such as `--lr 3e-4` holds several."""
     if isinstance(value, str):
-        return shlex.split(value)
-    if isinstance(value, list | tuple):
-        return [str(word) if type(word) in (int, float) else word for word in value]
-    return value
+        return _split(value)
+    if not isinstance(value, list | tuple):
+        return value
+    items = (str(item) if type(item) in (int, float) else item for item in value)
+    return [word for item in items for word in (_split(item) if _is_several(item) else [item])]
+
+
+def _is_several(item: Any) -> bool:
+    return isinstance(item, str) and bool(re.match(r"\s*+--[\w-]++(\s|=\S*+\s++(--\w|\\))", item))
+
+
+def _split(text: str) -> list[str]:
+    """Words as bash makes them, with nothing expanded. shlex knows no continued line, and takes
+    a # inside a word for a comment."""
+    words = []
+    for token in _TOKEN.finditer(text):
+        if token["unclosed"]:
+            raise ValueError(
+                f"the {token[0]} before {shown(text[token.end() :], 20)} is not closed; close it"
+            )
+        if token["comment"] and "\n" not in text.strip() and re.search(r"\w\s+--\w", token[0]):
+            raise ValueError(
+                f"{shown(token[0])} would hide every flag after it, as YAML joined the lines; "
+                "write them under `megatron_args: |`, or remove the comment"
+            )
+        if token["word"]:
+            words.append(re.sub(_QUOTED, _unquoted, token[0], flags=re.DOTALL))
+    return words
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    text = part[0]
+    if text.startswith("$"):
+        raise ValueError(f"{shown(text)} is a kind of quoting that is not read; use plain quotes")
+    if text.startswith("\\"):
+        return text[1].strip("\n")
+    if text.startswith("'"):
+        return text[1:-1]
+    return re.sub(r'\\([$`"\\\n])', lambda escape: escape[1].strip("\n"), text[1:-1])
+
+
+def _stored(words: tuple[str, ...]) -> list[str] | str:
+    """A value such as `--lr was high` would be split again if it were stored in a list."""
+    return shlex.join(words) if any(map(_is_several, words)) else list(words)
 
 
 def _listed(value: Any) -> Any:
@@ -83,6 +137,9 @@ _Interfaces = Annotated[
     str,
     _matching(r"\^?=?[A-Za-z0-9_.,:@-]+", "a list of interfaces, such as eth0, =bond0 or ^docker"),
 ]
+_Words = Annotated[
+    tuple[_Text, ...], BeforeValidator(_words), PlainSerializer(_stored, when_used="json")
+]
 
 
 def _not_a_path(template: str) -> str:
@@ -118,7 +175,7 @@ class Launch(Spec):
     container: Container | None = None
     env: dict[_Variable, _Text] = Field(default_factory=dict)
     """Further variables for every rank, taken literally."""
-    megatron_args: Annotated[tuple[_Text, ...], BeforeValidator(_words)] = ()
+    megatron_args: _Words = ()
     """Further flags, one word an item; or one string, which is split as a shell would."""
     nccl_topo_file: bool | None = None
     """Whether to export NCCL_TOPO_FILE. None does so on virtual hosts only."""

@@ -147,6 +147,11 @@ SAVED = {
     "a Python dict": repr(KEYS),
     "curly quotes": re.sub(r'"(\w+)"', "\u201c\\1\u201d", CLEAN),
     "a comment and a last comma": CLEAN.replace("{\n", "{\n  // ours\n", 1)[:-2] + ",\n}",
+    "a comment first": f"// copied from the hub\n\n// in May\n{CLEAN}",
+    "a comment before print(config)": f"// ours\nMistralConfig {CLEAN}",
+    "a comment before a dict": f"// ours\n{KEYS!r}",
+    "comments after values": CLEAN.replace(",\n", ', // it\'s: "so"\n') + " // end",
+    "block comments": "/* a\n * b: c\n */" + CLEAN.replace("512", "/* 256 */ 512"),
     "odd values elsewhere": json.dumps(KEYS | {"a": [float("inf")], "b": "\U0001f917"}),
     "only the class": CLEAN.replace('"model_type": "mistral"', '"architectures": ["MistralModel"]'),
 }
@@ -166,13 +171,14 @@ def test_a_config_as_really_saved_reads_as_the_clean_one(load, form):
         (CLEAN.replace('"hidden_size": 512,', ""), "c.json:1: hidden_size: is missing"),
         (CLEAN.replace("512", '"big"'), "c.json:4: hidden_size: 'big' is not a whole number"),
         (CLEAN.replace("true", "2"), "c.json:9: tie_word_embeddings: write true or false"),
+        ("/* a\n*/\n" + CLEAN.replace("512", '"big"'), "c.json:6: hidden_size"),
         (CLEAN[:-20], "not valid JSON"),
         ("", "is empty"),
         ("<!DOCTYPE html>\n<html>", "is a web page"),
         ("Access to model a/b is restricted.", "download's error"),
         ('{"model_type": ' + "[" * 10_000, "nested deeper"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_faulty_file_is_refused_with_its_place(load, text, message):
     with pytest.raises(InputError, match=message):

@@ -45,7 +45,6 @@ def test_keys_left_out_get_their_defaults(load):
 
 SAVED = {
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
-    "cp1252": ("# für später\n" + CLEAN).encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace("  ", "\t"),

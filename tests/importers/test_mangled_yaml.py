@@ -18,8 +18,10 @@ HEAD = "profile: hgx-h100\nnodes: g1\nfabric:\n  switches:"
 
 REFUSED = {
     "aliases": (ALIASES, "limit of 150,000 values"),
-    "own alias": ("a: &a [*a]", "no anchor"),
+    "own alias": ("a: &a [*a]", "nested deeper .* aliases written out"),
+    "no anchor": ("a: *b", "c.yaml:1: .*set its anchor"),
     "nesting": ("a: " + "[" * 100_000, "nested deeper"),
+    "values": ("a: [" + "x," * 200_000, "limit of 150,000 values"),
     "size": ("#" * (8 * 2**20 + 1), "limit of 8 MiB"),
     "lines": ("\n" * 500_001, "500,000 lines"),
     "names": (HEAD + LEAVES, "262,144 names"),

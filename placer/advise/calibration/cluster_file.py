@@ -13,8 +13,8 @@ from placer.importers.files.cluster import load_cluster
 from placer.importers.files.conform import key_for
 from placer.importers.files.located import place_of
 from placer.importers.files.profiles import find_profile, profile_dir
-from placer.importers.files.text import read_text
-from placer.importers.files.yaml_file import parse_yaml
+from placer.importers.files.text import read_as_saved
+from placer.importers.files.yaml_file import parse_yaml, tidied
 from placer.planner.inputs import ClusterSource
 from placer.report.terminal.calibration import COMMENT
 from placer.spec.cluster import Cluster
@@ -46,7 +46,8 @@ def _drafts(source: ClusterSource, changes: Changes) -> Iterator[str]:
     elif not Path(source).expanduser().is_file():  # A pipe cannot be read twice.
         return
     else:
-        lines = [line for line in read_text(source).split("\n") if not line.startswith(COMMENT)]
+        text = tidied(read_as_saved(source), str(source))
+        lines = [line for line in text.split("\n") if not line.startswith(COMMENT)]
         data, folder = parse_yaml("\n".join(lines), "cluster"), Path(source).expanduser().parent
     key = key_for(data, "profile")
     if key is None or not isinstance(data[key], str | Mapping):

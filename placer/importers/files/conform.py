@@ -17,6 +17,7 @@ from placer.importers.files.located import (
     start_of,
 )
 from placer.importers.files.spelling import advice, closest, folded
+from placer.importers.files.text import plain_spaces
 from placer.spec.launch import Launch
 from placer.spec.model import Model
 from placer.spec.profile import Profile
@@ -75,6 +76,9 @@ class _Walk:
         kind = shape.kind
         if value is None:
             return None
+        # Numbers, choices and hostlists are read for their meaning; text and paths stay as saved.
+        if isinstance(value, str) and kind not in (str, Any) and folded(keys[0]) != "launch":
+            value = plain_spaces(value)
         if is_section(kind):
             return self.section(kind, value, keys) if isinstance(value, Mapping) else value
         if item := _item_shape(kind):

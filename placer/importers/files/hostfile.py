@@ -3,14 +3,20 @@
 import os
 
 from placer.errors import InputError
-from placer.importers.files.text import PathLike, read_text, without_prompts
+from placer.importers.files.text import (
+    PathLike,
+    plain_spaces,
+    read_as_saved,
+    without_colours,
+    without_prompts,
+)
 from placer.spec.hostlist import MAX_HOSTS, expand
 
 
 def read_hostfile(path: PathLike) -> list[str]:
     """Hosts in node-rank order. A line holds a name or a hostlist, and `#` starts a comment."""
     name = os.fspath(path)
-    text = without_prompts(read_text(path))
+    text = without_prompts(plain_spaces(without_colours(read_as_saved(path))))
     line_of: dict[str, int] = {}
     for number, line in enumerate(text.split("\n"), start=1):
         try:

@@ -1,6 +1,7 @@
 """`launch.template_file`, read into `launch.template` so that a saved plan stands alone."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,15 @@ from typing import Any
 from placer.errors import InputError
 from placer.importers.files.conform import key_for
 from placer.importers.files.located import merged, place_of, refusal, without
-from placer.importers.files.text import PathLike, folder_of, read_text
+from placer.importers.files.text import (
+    INVISIBLE,
+    NO_BREAK_SPACES,
+    PathLike,
+    folder_of,
+    plain_spaces,
+    read_as_saved,
+    without_colours,
+)
 from placer.spec.units import shown
 
 
@@ -40,6 +49,12 @@ def _read(launch: Mapping[str, Any], key: str, folder: Path) -> str:
     path = Path(launch[key])
     if not str(path).startswith("~"):
         path = folder / path
-    if not (text := read_text(path)).strip():
+    if not (text := read_as_saved(path)).strip():
         raise InputError(f'{path}: is empty; start it with {{% extends "launch.sbatch" %}}')
-    return text
+    # A capture from a terminal opens with a colour, and a web page may replace every space.
+    if text.startswith("\x1b") or " " not in text:
+        return plain_spaces(without_colours(text))
+    # Web pages indent with no-break spaces, which bash would take for part of a command.
+    return re.sub(
+        f"(?m)^[ \t{NO_BREAK_SPACES}{INVISIBLE}]+", lambda indent: plain_spaces(indent[0]), text
+    )

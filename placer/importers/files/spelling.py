@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Collection
 
+from placer.importers.files.text import plain_spaces
+
 _OTHER_TOOLS = {
     "num_hidden_layers": "layers",
     "n_layer": "layers",
@@ -39,7 +41,7 @@ _OTHER_TOOLS = {
 
 def folded(word: object) -> str:
     """One form for `seq_len`, `Seq-Len` and `SEQ LEN`."""
-    return re.sub(r"[\s-]", "_", str(word).strip().lower())
+    return re.sub(r"[\s-]", "_", plain_spaces(str(word)).strip().lower())
 
 
 def closest(word: object, choices: Collection[str]) -> str | None:

@@ -5,10 +5,19 @@ import difflib
 import io
 import re
 from collections.abc import Collection
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.files.text import PathLike, name_of, read_text, without_prompts
+from placer.importers.files.text import (
+    INVISIBLE,
+    PathLike,
+    name_of,
+    plain_spaces,
+    read_as_saved,
+    without_colours,
+    without_prompts,
+)
 
 MAX_ROWS = 20_000
 DELIMITERS = ",;\t|"
@@ -30,7 +39,7 @@ def read_table(
 ) -> list[Row]:
     """The rows under the first line that names the required columns. Other columns may be there,
     but none that looks like a missing `optional` one, which would silently take its default."""
-    name, text = name_of(path), without_prompts(read_text(path))
+    name, text = name_of(path), without_prompts(without_colours(read_as_saved(path)))
     lines = text.split("\n")
     start, delimiter, header = _find_header(lines, required, name)
     if twice := sorted({column for column in header if column and header.count(column) > 1}):
@@ -43,18 +52,28 @@ def read_table(
     if sum(1 for line in lines[start + 1 :] if line.strip(f'{delimiter}" ')) > MAX_ROWS:
         raise InputError(f"{name}: is over the limit of {MAX_ROWS:,} rows; split it")
     reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter)
-    rows = []
+    rows, known = [], {*required, *optional}
     try:
         for cells in reader:
             place = f"{name}:{start + 1 + reader.line_num}"
-            cells = [cell.strip() for cell in cells]
+            # A cell of any other column is a label, and stays as it was saved.
+            cells = [
+                (cell if column and column not in known else plain_spaces(cell))
+                .strip(INVISIBLE)
+                .strip()
+                for cell, column in zip(cells, chain(header, repeat("")), strict=False)
+            ]
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{place}: has {len(cells)} cells under {len(header)} columns; "
                     f"put quotes around any cell that holds {delimiter!r}"
                 )
             filled = {column: cell for column, cell in zip(header, cells, strict=False) if cell}
-            if filled and not cells[0].startswith("#") and list(map(_column, cells)) != header:
+            if (
+                filled
+                and not plain_spaces(cells[0]).startswith("#")
+                and list(map(_column, cells)) != header
+            ):
                 rows.append(Row(place, filled, decimal_comma=delimiter != ","))
     except csv.Error as error:
         raise InputError(
@@ -83,11 +102,11 @@ def _find_header(
 
 
 def _column(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
+    return re.sub(r"[\s-]+", "_", plain_spaces(cell).strip().strip('"').strip().lower())
 
 
 def _plain(column: str) -> str:
-    """The same for micro_batch_size, microbatch and mbs, and for tensor_parallel and tp."""
+    """One spelling for micro_batch_size, microbatch and mbs, and for tensor_parallel and tp."""
     letters = re.sub("[^a-z0-9]", "", column).removesuffix("size")
     degree = re.fullmatch("(tensor|pipeline|context|expert)(?:model)?parallel(?:ism)?", letters)
     return f"{letters[0]}p" if degree else "microbatch" if letters == "mbs" else letters

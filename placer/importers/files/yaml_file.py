@@ -7,14 +7,22 @@ own guesses (`no` as false, `010` as 8, `4:1` as 241, `0.10` as 0.1) never happe
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import yaml
 
 from placer.errors import InputError
 from placer.importers.files.located import LocatedDict, LocatedList, Place, place_of
-from placer.importers.files.text import PathLike, read_text, without_prompts
+from placer.importers.files.text import (
+    INVISIBLE,
+    NO_BREAK_SPACES,
+    PathLike,
+    plain_spaces,
+    read_as_saved,
+    without_colours,
+    without_prompts,
+)
 from placer.spec.units import MIB, shown
 
 MAX_DEPTH = 32
@@ -23,13 +31,27 @@ MAX_VALUES = 150_000
 MAX_CHARACTERS = 8 * MIB
 """Of all values, counted likewise."""
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_FastestLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TOO_LARGE = (
+    f"is over the limit of {MAX_VALUES:,} values or {MAX_CHARACTERS // MIB} MiB, "
+    "with aliases written out; write nodes as hostlists"
+)
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH}"
 _NULLS = ("", "~", "null")
-_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|python/tuple)")
-_CURLY_QUOTED = re.compile(
-    r"(?<=[:,\[-] )[\u201c\u2018]([^\"\\\n\u2018-\u201d]{0,4096})[\u201d\u2019]"
+_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|python/tuple)")
+_CURLY_QUOTED = r"[\u201c\u2018]([^\"\\\n\u2018-\u201d]{0,4096})[\u201d\u2019]"
+_IN_CURLY_QUOTES = re.compile(rf"(?:(?<=[:,-] )|(?<=\[ )|(?<=\[)){_CURLY_QUOTED}")
+_INDENT = re.compile(rf"(?m)^\u3000*+[ \t{NO_BREAK_SPACES}{INVISIBLE}]*+")
+_JSON_COMMENT = r"//.*|/\*[\s\S]*?(?:\*/|\Z)"
+_OPENS_AS_JSON = re.compile(
+    rf'(?>\s|{_JSON_COMMENT})*+(\w{{1,80}}Config\s)?\{{\s*(["\'\u201c]|/[/*])'
 )
+_JSON_PART = re.compile(
+    rf"""(?P<string>"(?:[^"\\\n]|\\.)*+"?|(?<!\w)'[^'\n]*+'?|(?<!\S)\#.*)"""
+    rf"|(?<![^\s,{{}}\[\]\"])(?:{_JSON_COMMENT})|^\w{{1,80}}Config\s(?=\{{)",
+    re.MULTILINE,
+)
+_SURROGATES = re.compile(r"\\\\|(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
 
 
 def read_mapping(source: PathLike | Mapping[str, Any], example: str) -> Mapping[str, Any]:
@@ -38,7 +60,7 @@ def read_mapping(source: PathLike | Mapping[str, Any], example: str) -> Mapping[
         return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path or a mapping, not a {type(source).__name__}")
-    data = parse_yaml(read_text(source), os.fspath(source))
+    data = parse_yaml(read_as_saved(source), os.fspath(source))
     if not isinstance(data, Mapping):
         fault = "is empty" if data is None else "holds no `key: value` lines"
         raise InputError(f"{os.fspath(source)}:1: {fault}; it needs lines such as `{example}`")
@@ -47,28 +69,106 @@ def read_mapping(source: PathLike | Mapping[str, Any], example: str) -> Mapping[
 
 def parse_yaml(text: str, name: str) -> Any:
     """Text, None, `LocatedDict` and `LocatedList`. `name` is the file's, for messages."""
-    text = _tidied(text)
-    try:
-        return _Builder(yaml.parse(text, _LOADER), name).document()
-    except yaml.MarkedYAMLError as error:
-        raise InputError(_syntax_message(error, text, name)) from None
-    except (yaml.YAMLError, UnicodeError):
-        odd = next((c for c in text if not c.isprintable() and c not in "\n\t"), "")
-        line = text.count("\n", 0, text.find(odd)) + 1
-        raise InputError(f"{name}:{line}: YAML cannot hold {odd!r}; remove it") from None
+    walk, data = _Walk(name), None
+    for document in _composed(tidied(text, name), name):
+        value = walk.value(document, depth=0)
+        if value is not None and data is not None:
+            raise walk.refusal(document, "a second YAML document starts here; keep one a file")
+        data = data if value is None else value
+    return data
 
 
-def _tidied(text: str) -> str:
-    """Undo what terminals, chats and word processors do to YAML."""
-    text = without_prompts(text)
+def tidied(text: str, name: str) -> str:
+    """YAML less what terminals, chats and word processors did to it. Values stay as saved."""
+    text = without_prompts(without_colours(text))
+    if " " not in text and ":\u00a0" in text:  # A web page has replaced every space.
+        text = text.replace("\u00a0", " ")
     if not text.isascii():
-        text = _CURLY_QUOTED.sub(r'"\1"', text)
+        text = _INDENT.sub(lambda indent: plain_spaces(indent[0]), text)
+    if _OPENS_AS_JSON.match(text):
+        text = text if re.search("[\"']", text) else re.sub("[\u201c\u201d]", '"', text)
+        text = _JSON_PART.sub(_json_as_yaml, text)
     if text.lstrip("\n").startswith((" ", "\t")) and len(text) < 2**18:
         text = textwrap.dedent(text)
     # Tabs have one reading only where no line is indented with spaces.
     if "\t" in text and not re.search(r"^ ++[^#\n]", text, re.MULTILINE):
         text = re.sub(r"^\t{1,32}", lambda tabs: "    " * len(tabs[0]), text, flags=re.MULTILINE)
-    return text
+    return text if text.isascii() else _with_plain_syntax(text, name)
+
+
+def _json_as_yaml(part: re.Match[str]) -> str:
+    """YAML has neither JSON's comments, nor what print(config) puts first, nor escaped emoji."""
+    if not part["string"]:
+        return "\n" * part[0].count("\n")
+    return _SURROGATES.sub(_unescaped, part[0]) if part[0].startswith('"') else part[0]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    halves = escape[0].replace("\\u", "")
+    return (
+        escape[0] if halves == escape[0] else bytes.fromhex(halves).decode("utf-16-be", "replace")
+    )
+
+
+def _with_plain_syntax(text: str, name: str) -> str:
+    """Plain spaces and quotes around the values. A wholly plain copy tells where those are."""
+    # A wide space that opens a block's text would pass for indentation.
+    plain = plain_spaces(re.sub(r"([|>][-+]?\n +)\u3000", r"\1x", text))
+    # Latin-1 makes control characters of some bytes, which YAML refuses even in a comment.
+    plain = re.sub("[\x80-\x9f]", "\ufffd", plain)
+    masked = _IN_CURLY_QUOTES.sub(lambda found: "x" * len(found[0]), plain)
+    _composed(masked, name)  # The scanner alone has no limits.
+    origin: Sequence[int] = range(len(text))
+    if len(plain) < len(text):
+        origin = [index for index in origin if text[index] not in INVISIBLE]
+    pieces, done = [], 0
+    for token in yaml.scan(masked, _FastestLoader):
+        start, end = token.start_mark.index, token.end_mark.index
+        if isinstance(token, yaml.ScalarToken):
+            if token.style in ("|", ">"):
+                start = masked.find("\n", start, end) + 1 or end
+            saved = text[origin[start] : origin[end - 1] + 1] if start < end else ""
+            quoted = token.plain and re.fullmatch(_CURLY_QUOTED, saved)
+            pieces += [plain[done:start], f'"{quoted[1]}"' if quoted else saved]
+            done = end
+    return "".join(pieces) + plain[done:]
+
+
+class _LimitedComposer(yaml.composer.Composer):
+    """Stops at a limit before the nodes exist. libyaml's own composer could overflow the stack."""
+
+    peek_event: Any
+    depth = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        self.values += 1
+        if self.depth > MAX_DEPTH or self.values > MAX_VALUES:
+            problem = _TOO_DEEP if self.depth > MAX_DEPTH else _TOO_LARGE
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # YAML lets an anchor be set again.
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Loader(_LimitedComposer, _FastestLoader):  # type: ignore[misc]
+    def __init__(self, text: str) -> None:
+        _FastestLoader.__init__(self, text)
+        self.anchors = {}
+
+
+def _composed(text: str, name: str) -> list[yaml.Node]:
+    try:
+        return list(yaml.compose_all(text, _Loader))
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_syntax_message(error, text, name)) from None
+    except (yaml.YAMLError, UnicodeError):
+        odd = next((c for c in text if not (c.isprintable() or c.isspace() or c in INVISIBLE)), "")
+        line = text.count("\n", 0, text.find(odd)) + 1
+        raise InputError(f"{name}:{line}: YAML cannot hold {odd!r}; remove it") from None
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
@@ -78,8 +178,12 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     number = mark.line if mark else 0
     line = "".join(text.split("\n", number + 1)[number : number + 1])[:1000]
     if "nesting depth" in problem:  # Some builds of libyaml look ahead and stop first.
-        return f"{name}:{number + 1}: {_TOO_DEEP}"
-    if re.match(r" *\t", line):
+        problem = _TOO_DEEP
+    if problem in (_TOO_DEEP, _TOO_LARGE):
+        return f"{name}:{number + 1}: {problem}"
+    if "undefined alias" in problem:
+        fix = "set its anchor above here, or put the value in quotes"
+    elif re.match(r" *\t", line):
         fix = "indent with spaces, not tabs"
     elif "expected ','" in problem and re.search(r"[\w.-]\[", line):
         fix = 'inside {} or [], put a hostlist in quotes, as in nodes: "gpu[001-016]"'
@@ -87,97 +191,52 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
         fix = f"check the commas and the bracket opened on line {error.context_mark.line + 1}"
     else:
         fix = "check the indentation, the quotes and the space after each colon, here and above"
-    return f"{name}:{number + 1}: is not valid YAML ({problem}); {fix}"
+    language = "JSON" if _OPENS_AS_JSON.match(text) else "YAML"
+    return f"{name}:{number + 1}: is not valid {language} ({problem}); {fix}"
 
 
-class _Anchored(NamedTuple):
-    value: Any
-    values: int
-    characters: int
+class _Walk:
+    """Nodes to values, with each alias written out."""
 
+    def __init__(self, name: str) -> None:
+        self._name, self._values, self._characters = name, 0, 0
 
-class _Builder:
-    """Builds from the parser's events, so that a limit stops the work as soon as it is passed."""
-
-    def __init__(self, events: Iterator[Any], name: str) -> None:
-        self._events = events
-        self._name = name
-        self._anchors: dict[str, _Anchored] = {}
-        self._values = 0
-        self._characters = 0
-
-    def document(self) -> Any:
-        data = None
-        for event in self._events:
-            value = self._value(event, 0) if isinstance(event, yaml.NodeEvent) else None
-            if value is not None and data is not None:
-                raise self._refusal(event, "a second YAML document starts here; keep one a file")
-            data = data if value is None else value
-        return data
-
-    def _value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
-        if event.tag and not _TAG.fullmatch(event.tag):
-            raise self._refusal(event, f"the tag {shown(event.tag)} is not read; write the value")
+    def value(self, node: yaml.Node, depth: int) -> Any:
+        if not _TAG.fullmatch(node.tag):
+            raise self.refusal(node, f"the tag {shown(node.tag)} is not read; write the value")
         if depth > MAX_DEPTH:
-            raise self._refusal(event, _TOO_DEEP)
-        values, characters = self._values, self._characters
-        value: Any
-        if isinstance(event, yaml.ScalarEvent):
-            self._spend(event, 1, len(event.value))
-            value = None if not event.style and event.value.lower() in _NULLS else event.value
-        else:
-            self._spend(event, 1, 0)
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            value = self._list(depth + 1) if is_list else self._mapping(event, depth + 1)
-        if event.anchor:
-            size = self._values - values, self._characters - characters
-            self._anchors[event.anchor] = _Anchored(value, *size)
-        return value
-
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
-            raise self._refusal(event, f"no anchor {shown(event.anchor)} is complete above here")
-        value, values, characters = self._anchors[event.anchor]
-        self._spend(event, values, characters)
-        return value
-
-    def _list(self, depth: int) -> LocatedList:
+            raise self.refusal(node, f"{_TOO_DEEP}, with aliases written out")
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise self.refusal(node, _TOO_LARGE)
+        if isinstance(node, yaml.ScalarNode):
+            return None if not node.style and node.value.lower() in _NULLS else node.value
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth + 1)
         items = LocatedList()
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            items.add(self._value(event, depth), self._place(event))
+        for item in node.value:
+            items.add(self.value(item, depth + 1), self._place(item))
         return items
 
-    def _mapping(self, start: Any, depth: int) -> LocatedDict:
-        mapping = LocatedDict(self._place(start))
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key = self._value(event, depth)
-            if not isinstance(key, str):
-                raise self._refusal(event, "a key must be a word; is a template left unfilled?")
-            if key in mapping:
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> LocatedDict:
+        mapping = LocatedDict(self._place(node))
+        for written, value in node.value:
+            if not isinstance(key := self.value(written, depth), str):
+                raise self.refusal(written, "a key must be a word; is a template left unfilled?")
+            if (key := plain_spaces(key)) in mapping:
                 first = mapping.places[key]
-                raise self._refusal(event, f"the key {shown(key)} is also at {first}; keep one")
-            mapping.put(key, self._value(next(self._events), depth), self._place(event))
+                raise self.refusal(written, f"the key {shown(key)} is also at {first}; keep one")
+            mapping.put(key, self.value(value, depth), self._place(written))
         if "<<" in mapping:
             _merge_in(mapping, mapping.pop("<<"))
         return mapping
 
-    def _spend(self, event: Any, values: int, characters: int) -> None:
-        self._values += values
-        self._characters += characters
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise self._refusal(
-                event,
-                f"is over the limit of {MAX_VALUES:,} values or {MAX_CHARACTERS // MIB} MiB, "
-                "with aliases written out; write nodes as hostlists",
-            )
+    def _place(self, node: yaml.Node) -> Place:
+        return Place(self._name, node.start_mark.line + 1)
 
-    def _place(self, event: Any) -> Place:
-        return Place(self._name, event.start_mark.line + 1)
-
-    def _refusal(self, event: Any, message: str) -> InputError:
-        return InputError(f"{self._place(event)}: {message}")
+    def refusal(self, node: yaml.Node, message: str) -> InputError:
+        return InputError(f"{self._place(node)}: {message}")
 
 
 def _merge_in(mapping: LocatedDict, sources: Any) -> None:

@@ -12,7 +12,13 @@ from placer.errors import InputError
 from placer.importers.files.conform import key_for
 from placer.importers.files.located import Keys, refusal
 from placer.importers.files.spelling import folded
-from placer.importers.files.text import PathLike, name_of, read_text, without_prompts
+from placer.importers.files.text import (
+    PathLike,
+    name_of,
+    read_as_saved,
+    without_colours,
+    without_prompts,
+)
 from placer.importers.files.yaml_file import parse_yaml
 from placer.spec.units import read_count, read_number, shown
 
@@ -31,9 +37,6 @@ _TYPO_LIKENESS = 0.92
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
-# What print(config) puts first, JSON's comments, and the escaped emoji that YAML cannot hold.
-_NOT_YAML = re.compile(r"^\w{1,80}Config (?=\{)|^[ \t]{0,80}//.*|\\u[dD][89a-fA-F]\w\w", re.M)
-_OPENS_AS_JSON = re.compile(r'\s*(\w{1,80}Config )?\{\s*(["\u201c]|//)')
 # A file with no last line end runs into the next prompt.
 _AFTER_LAST_BRACE = re.compile(r"^\}(?=[^\n,\]}]{1,600}\n?\Z)", re.M)
 _FAILED_DOWNLOAD = re.compile(r"\s*(<|Access to model|Entry not found|Invalid username)")
@@ -45,13 +48,13 @@ def read_model_file(path: PathLike) -> Mapping[str, Any]:
     with contextlib.suppress(OSError, RuntimeError):  # Reading it says what is wrong.
         if Path(name, "config.json").expanduser().is_file():
             name = str(Path(name, "config.json"))
-    text = without_prompts(_AFTER_LAST_BRACE.sub("}\n", read_text(name)))
+    text = without_prompts(_AFTER_LAST_BRACE.sub("}\n", without_colours(read_as_saved(name))))
     if _FAILED_DOWNLOAD.match(text) and not text.lstrip().startswith("<<"):
         raise InputError(
             f"{name}:1: is a web page, XML or a download's error, not a model; "
             "give a model.yaml, or the raw config.json"
         )
-    data = _parse_json(text, name) if _OPENS_AS_JSON.match(text) else parse_yaml(text, name)
+    data = parse_yaml(text, name)
     if not isinstance(data, Mapping):
         fault = "is empty" if data is None else "holds no `key: value` lines"
         raise InputError(
@@ -59,21 +62,6 @@ def read_model_file(path: PathLike) -> Mapping[str, Any]:
             "or to be a Hugging Face config.json"
         )
     return data
-
-
-def _parse_json(text: str, name: str) -> Any:
-    """As YAML, which gives line numbers, finds repeated keys and has limits."""
-    if '"' not in text:
-        text = re.sub("[\u201c\u201d]", '"', text)
-    try:
-        return parse_yaml(_NOT_YAML.sub(_blanked, text), name)
-    except InputError as error:
-        raise InputError(str(error).replace("not valid YAML", "not valid JSON")) from None
-
-
-def _blanked(found: re.Match[str]) -> str:
-    """The backslash of an escape may itself be escaped, so one stays."""
-    return r"\u003f" if found[0].startswith("\\") else ""
 
 
 def is_config(data: Mapping[str, Any]) -> bool:
