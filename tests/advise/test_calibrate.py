@@ -17,7 +17,7 @@ from placer.importers.files.cluster import load_cluster
 from tests.helpers.commands import run
 from tests.helpers.megatron_jobs import LOG, read_log
 from tests.helpers.paths import SAMPLES, needs_samples
-from tests.importers.test_megatron_timings import progress
+from tests.trainers.megatron.reading.test_timings import progress
 
 H100 = {"profile": "hgx-h100", "nodes": "gpu[1-8]"}
 LEAVES = H100 | {"fabric": {"nodes_per_leaf": 4}}

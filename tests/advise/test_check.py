@@ -13,7 +13,7 @@ from placer.advise.checks.subject import Subject
 from placer.trainers.megatron.flags import megatron_args
 from placer.trainers.megatron.reading.given import flags_of
 from placer.trainers.megatron.reading.reading import read_flags
-from placer.trainers.megatron.reading.size import Size
+from placer.trainers.megatron.reading.script import Size
 from tests.helpers.commands import run
 from tests.helpers.megatron_jobs import CLUSTER, LOG, SHAPE, findings_of, script
 from tests.helpers.random_layouts import CHOICES, changed, legal_trial

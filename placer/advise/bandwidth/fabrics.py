@@ -1,7 +1,7 @@
 """The fabrics that are compared, their order, and the cluster that each would make."""
 
 from placer.advise.as_sold import NETWORK_SCALES, as_sold
-from placer.importers.files.wiring import even_leaves
+from placer.importers.files.cluster import even_leaves
 from placer.spec.cluster import Cluster, Fabric, Switch
 from placer.spec.host import Host
 from placer.spec.profile import FabricKind

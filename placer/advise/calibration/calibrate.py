@@ -19,8 +19,7 @@ from placer.report.terminal.text import counted
 from placer.spec.calibration import Calibration, FittedScale, Misfit
 from placer.spec.profile import MEASURED, Profile
 from placer.spec.tuning import SCALES
-from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log
-from placer.trainers.megatron.reading.timings import has_timings
+from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, has_timings, is_log
 
 _TABLE_HEAD_CHARACTERS = 20_000
 _LAYERS_COLUMN = re.compile(r"layers(?!\"?:)", re.IGNORECASE)

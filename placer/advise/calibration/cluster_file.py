@@ -10,10 +10,10 @@ import yaml
 
 from placer.errors import InputError
 from placer.importers.files.cluster import load_cluster
-from placer.importers.files.conform import key_for
 from placer.importers.files.located import place_of
 from placer.importers.files.profiles import find_profile, profile_dir
 from placer.importers.files.text import read_as_saved
+from placer.importers.files.validation import key_for
 from placer.importers.files.yaml_file import parse_yaml, tidied
 from placer.planner.inputs import ClusterSource
 from placer.report.terminal.calibration import COMMENT

@@ -20,9 +20,8 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
 from placer.spec.ranks import Ints
-from placer.trainers.megatron.reading.log import logged_flags
+from placer.trainers.megatron.reading.log import FEW_READINGS, logged_flags, logged_timing
 from placer.trainers.megatron.reading.reading import read_flags
-from placer.trainers.megatron.reading.timings import FEW_READINGS, logged_timing
 
 UNSTEADY_SPREAD = 0.1
 UNEXPLAINED = 0.02

@@ -10,7 +10,7 @@ from placer.advise.checks.subject import Subject
 from placer.emit.nccl_devices import known_devices
 from placer.fabric.node import Node, PathType
 from placer.importers.shell import unknown
-from placer.importers.shell.starts import Start
+from placer.importers.shell.launch_tracer import Start
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, info, warning
 from placer.trainers.megatron.flags import megatron_env

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from placer.advise.checks.subject import Subject
 from placer.errors import InputError
 from placer.importers.shell import unknown
+from placer.importers.shell.launch_tracer import Start
 from placer.importers.shell.options import Options
-from placer.importers.shell.starts import Start
 from placer.spec import hostlist
 from placer.spec.finding import Finding, error, warning
-from placer.trainers.megatron.reading.size import slurm_options, whole
+from placer.trainers.megatron.reading.script import slurm_options, whole
 
 _STATIC = "--node-rank $SLURM_PROCID, expanded in each task, and --master-addr"
 

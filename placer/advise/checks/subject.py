@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from placer.errors import InputError
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.text import PathLike, name_of, read_text
-from placer.importers.shell.starts import Request, Start
+from placer.importers.shell.launch_tracer import Request, Start
 from placer.planner.inputs import ClusterSource, known_hosts
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, warning
@@ -18,8 +18,7 @@ from placer.spec.units import shown
 from placer.trainers.megatron.reading.given import TABLE, Flags, switches
 from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log, logged_flags
 from placer.trainers.megatron.reading.reading import Reading, read_flags
-from placer.trainers.megatron.reading.script import read_script
-from placer.trainers.megatron.reading.size import Size, slurm_options, started_size
+from placer.trainers.megatron.reading.script import Size, read_script, slurm_options, started_size
 
 _RELEASE: TypeAdapter[MegatronRelease] = TypeAdapter(MegatronRelease)
 _OUR_HEADER = re.compile(r"# Megatron-LM \S+ flags for ([1-9][0-9]{0,8}) GPUs")

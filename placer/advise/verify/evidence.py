@@ -12,17 +12,27 @@ from placer.advise.verify.result import Place
 from placer.errors import InputError
 from placer.importers.captures import nccl_log
 from placer.importers.captures.capture import Kind, split_captures
-from placer.importers.captures.gpu_matrix import GpuMatrix, parse_gpu_matrix
 from placer.importers.captures.nccl_log import HostLog, parse_nccl_log
 from placer.importers.captures.nccl_tests import NcclTest, first_crash, parse_nccl_tests
-from placer.importers.captures.nvlink import NvLinkReport, parse_nvlink
+from placer.importers.captures.nvidia_smi import (
+    GpuMatrix,
+    NvLinkReport,
+    parse_gpu_matrix,
+    parse_nvlink,
+)
 from placer.importers.captures.preflight import PreflightRow, parse_preflight
 from placer.importers.files.text import PathLike, name_of, read_text
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, warning
-from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log, logged_flags
+from placer.trainers.megatron.reading.log import (
+    MAX_LOG_BYTES,
+    Timing,
+    has_timings,
+    is_log,
+    logged_flags,
+    logged_timing,
+)
 from placer.trainers.megatron.reading.reading import Reading, read_flags
-from placer.trainers.megatron.reading.timings import Timing, has_timings, logged_timing
 
 _KINDS = (
     "nccl-tests, `nvidia-smi nvlink -s` or `-e`, `nvidia-smi topo -m`, NCCL with NCCL_DEBUG=INFO, "

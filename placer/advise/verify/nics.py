@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import networkx as nx
 
 from placer.advise.verify.result import Judged, Place, Result, some
-from placer.importers.captures.gpu_matrix import GpuMatrix
+from placer.importers.captures.nvidia_smi import GpuMatrix
 from placer.spec.cluster import Cluster
 from placer.spec.finding import warning
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from placer.advise.verify.result import Judged, Place, Result, some
-from placer.importers.captures.gpu_matrix import GpuMatrix
-from placer.importers.captures.nvlink import GpuLinks, NvLinkReport
+from placer.importers.captures.nvidia_smi import GpuLinks, GpuMatrix, NvLinkReport
 from placer.report.terminal.text import counted
 from placer.spec.finding import warning
 from placer.spec.profile import Profile

@@ -10,7 +10,7 @@ from placer.report.terminal.text import counted, percent, seconds
 from placer.spec.cluster import Cluster
 from placer.spec.finding import warning
 from placer.spec.plan import PlanData
-from placer.trainers.megatron.reading.timings import FEW_READINGS
+from placer.trainers.megatron.reading.log import FEW_READINGS
 
 LEAST_EFFICIENCY = 0.9
 STEP_ALLOWANCE = (0.1, 0.5)

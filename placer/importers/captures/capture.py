@@ -1,4 +1,4 @@
-"""Cut a file into captures, each the output of one command, and tell their kinds by content."""
+"""Programs' output: cut into captures, told apart by content, sorted by task; and its names."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from placer.errors import InputError
 from placer.importers.files.text import MAX_FILE_BYTES, PathLike, read_text, without_prompts
+from placer.spec import hostlist
+from placer.spec.host import nccl_bus_id
 from placer.spec.units import MIB
 
 MAX_SUBNET_BYTES = 32 * MIB
@@ -15,10 +17,27 @@ MAX_SUBNET_BYTES = 32 * MIB
 MAX_LINES = 131_072
 """For any other kind."""
 MAX_CAPTURES = 4096
+MAX_DEVICES = 256
+"""GPUs and NICs of one node."""
 MAX_LINE_LENGTH = MIB
 
 Line = tuple[int, str]
 """Its number in the file, and its text."""
+
+LONGEST_LINE = 4096
+"""The programs print less. The rest of a longer line is not read."""
+
+_PREFIX = re.compile(
+    r"(?:\d{4}-\d\d-\d\dT[\d:.]++Z )?"  # kubectl logs --timestamps
+    r"(?:\[\d++,(\d++)\]<std(?:out|err)>:| *+(?!NVML:)([\w.-]{1,255}+):(?: |\t|$))?"
+)
+
+MAX_NAMES = 4 * hostlist.MAX_HOSTS
+"""In one capture, with repeats: a node is listed once for each partition or rail."""
+
+_MAX_LENGTH = 2**20
+_ODD = re.compile(r"[^A-Za-z0-9_.,\[\]\s-]|(?<![^,\s])[.-]")
+_ESCAPED = re.compile(r"_0x([0-9a-f]{1,5})x0_")
 
 
 class Kind(StrEnum):
@@ -48,7 +67,7 @@ class Capture(NamedTuple):
         return InputError(f"{self.file}:{number}: {message}")
 
     def text(self) -> str:
-        """With each line as far down as it is in the file."""
+        """The capture's text, with each line as far down as it is in the file."""
         pieces, last = [], 1
         for number, line in self.lines:
             pieces.append("\n" * (number - last) + line)
@@ -93,7 +112,7 @@ _LABEL = re.compile(r" *+([\w.-]{1,255}):(?: |$)")
 
 
 def read_captures(path: PathLike) -> list[Capture]:
-    """A file may be a whole terminal session, or one command's output on several nodes."""
+    """A file's captures: it may be a terminal session, or one command's output on several nodes."""
     text, file = read_text(path, MAX_SUBNET_BYTES), os.fspath(path)
     # Each port that ibnetdiscover lists earns more room, so that other text earns none.
     ports = text.count('" lid ') if "vendid=0x" in text[:MIB] else 0
@@ -104,7 +123,7 @@ def read_captures(path: PathLike) -> list[Capture]:
 
 
 def split_captures(text: str, file: str) -> list[Capture]:
-    """The same, from text that `read_text` gave."""
+    """The captures in text that `read_text` gave."""
     captures = []
     for chunk in _between_prompts(text, file):
         for label, lines in _by_label(chunk).items():
@@ -165,3 +184,56 @@ def _is_bare_sinfo(lines: list[Line]) -> bool:
     rows = [line for _, line in lines[:100] if not line.lstrip().startswith(("#", ">"))]
     rows = [re.sub(r'[,"]+', " ", row) if len(row.split()) == 1 else row for row in rows]
     return 2 * sum(bool(_SINFO_ROW.match(row)) for row in rows) > len(rows)
+
+
+def lines_by_task(text: str, file: str) -> dict[str | None, list[Line]]:
+    """The lines of each task of srun, mpirun or pdsh. Those with no label go under None."""
+    tasks: dict[str | None, list[Line]] = {}
+    for number, whole in enumerate(text.split("\n"), start=1):
+        line = whole[:LONGEST_LINE]
+        if (prefix := _PREFIX.match(line)) and (rest := line[prefix.end() :].rstrip()):
+            tasks.setdefault(prefix[1] or prefix[2], []).append((number, rest))
+            if len(tasks) > 16 * MAX_CAPTURES:
+                raise InputError(f"{file}: is over the limit of {16 * MAX_CAPTURES:,} tasks")
+    return tasks
+
+
+class Expander:
+    """Expands one capture's hostlists, within a limit on them all."""
+
+    def __init__(self) -> None:
+        self._names = 0
+        self._distinct: set[str] = set()
+
+    def __call__(self, text: str) -> tuple[str, ...]:
+        if text.strip().lower() in ("", "(null)"):
+            return ()
+        if len(text) > _MAX_LENGTH:
+            raise InputError("this hostlist is over the limit of 1 MiB")
+        plain, escapes = _ODD.subn(lambda odd: f"_0x{ord(odd[0]):x}x0_", text)
+        self._names += hostlist.count(plain)
+        if self._names > MAX_NAMES:
+            raise InputError(f"the hostlists have over {MAX_NAMES:,} names, which is the limit")
+        try:
+            names = hostlist.expand(plain)
+        except InputError as error:
+            raise InputError(_unescaped(str(error))) from None
+        self._distinct.update(names)
+        if len(self._distinct) > hostlist.MAX_HOSTS:
+            raise InputError(f"is over the limit of {hostlist.MAX_HOSTS:,} different names")
+        return tuple(map(_unescaped, names) if escapes else names)
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), text)
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts mlx5_2 before mlx5_10."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def bus_id(text: str) -> str | None:
+    """A PCI address in NCCL's form, from a program's, which may have padding."""
+    return nccl_bus_id(text.strip())

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from placer.errors import InputError
-from placer.importers.captures.tasks import LONGEST_LINE
+from placer.importers.captures.capture import LONGEST_LINE
 from placer.spec.hostlist import MAX_HOSTS
 
 MARK = " NCCL INFO "

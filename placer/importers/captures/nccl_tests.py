@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.captures.capture import MAX_CAPTURES, Line
-from placer.importers.captures.tasks import lines_by_task
+from placer.importers.captures.capture import MAX_CAPTURES, Line, lines_by_task
 from placer.spec.estimate import Collective
 
 MAX_ROWS = 50_000
@@ -215,7 +214,7 @@ def _test(table: _Table, file: str) -> NcclTest:
 
 
 def _collective(table: _Table, listed: int, file: str) -> tuple[Collective | None, bool]:
-    """By name, or else by what the columns hold; and whether that is a guess."""
+    """The collective, by name or else by what the columns hold; and whether that is a guess."""
     last = max(table.printed, key=lambda printed: printed.row.size_bytes)
     split = last.row.size_bytes >= 2 * last.element_bytes
     named = PROGRAMS.get(table.program or "")

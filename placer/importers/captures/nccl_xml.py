@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.parsers import expat
 
-from placer.importers.captures.capture import Capture
-from placer.importers.captures.names import bus_id
+from placer.importers.captures.capture import Capture, bus_id
 from placer.spec.units import shown
 
 MAX_DEPTH = 32
@@ -29,7 +28,7 @@ class Net(NamedTuple):
 
 @dataclass
 class PciDevice:
-    """What the file does not say is None or empty."""
+    """A GPU, NIC or PCIe switch. What the file does not say is None or empty."""
 
     numa: int
     switches: tuple[str, ...]
@@ -64,7 +63,7 @@ class NcclTopology(NamedTuple):
 
 
 def parse_nccl_xml(capture: Capture) -> NcclTopology:
-    """As lenient as NCCL about comments, and more so about all that surrounds `system`."""
+    """One node's PCI devices. Comments, and all that surrounds `system`, are passed over."""
     first = capture.lines[0][0]
     text = capture._replace(lines=tuple((n - first + 1, line) for n, line in capture.lines)).text()
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)

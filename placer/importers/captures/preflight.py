@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from placer.importers.captures.tasks import lines_by_task
+from placer.importers.captures.capture import lines_by_task
 
 _FIGURE = r"\d{1,9}(?:\.\d{1,20})?(?:e[+-]\d\d)?"
 _ROW = re.compile(

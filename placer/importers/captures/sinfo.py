@@ -7,8 +7,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.captures.capture import NODE_STATE, Capture
-from placer.importers.captures.names import Expander
+from placer.importers.captures.capture import NODE_STATE, Capture, Expander
 from placer.spec.units import shown
 
 _AGAIN = "save `sinfo -N -o '%N|%P|%T|%G|%f'` straight to a file"

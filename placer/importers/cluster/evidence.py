@@ -5,16 +5,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from placer.errors import InputError
-from placer.importers.captures.capture import Capture, Kind, read_captures
-from placer.importers.captures.gpu_list import ListedGpu, parse_gpu_list
-from placer.importers.captures.gpu_matrix import parse_gpu_matrix
-from placer.importers.captures.ibdev2netdev import RdmaPort, parse_ibdev2netdev
-from placer.importers.captures.ibnetdiscover import IbSwitch, parse_ibnetdiscover
-from placer.importers.captures.names import MAX_NAMES
+from placer.importers.captures.capture import MAX_NAMES, Capture, Kind, read_captures
+from placer.importers.captures.infiniband import (
+    IbSwitch,
+    RdmaPort,
+    parse_ibdev2netdev,
+    parse_ibnetdiscover,
+)
 from placer.importers.captures.nccl_xml import parse_nccl_xml
+from placer.importers.captures.nvidia_smi import ListedGpu, parse_gpu_list, parse_gpu_matrix
 from placer.importers.captures.sinfo import Sinfo, parse_sinfo
-from placer.importers.captures.slurm_topology import SlurmTopology, parse_slurm_topology
-from placer.importers.captures.slurm_topology_yaml import parse_slurm_topology_yaml
+from placer.importers.captures.slurm_topology import (
+    SlurmTopology,
+    parse_slurm_topology,
+    parse_slurm_topology_yaml,
+)
 from placer.importers.cluster.board import Board, board_of_matrix, board_of_xml
 from placer.importers.cluster.notes import Notes
 from placer.importers.files.text import PathLike

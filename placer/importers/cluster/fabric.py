@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from placer.importers.cluster.host import Inside, likely_nic_gbps, nic_facts
-from placer.importers.cluster.ib_hosts import Rails
-from placer.importers.cluster.ib_wiring import is_rail_optimized
+from placer.importers.cluster.infiniband import Rails, is_rail_optimized
 from placer.importers.cluster.notes import Notes
 from placer.spec.hostlist import compress
 from placer.spec.profile import Profile

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from placer.importers.captures.gpu_list import ListedGpu
+from placer.importers.captures.nvidia_smi import ListedGpu
 from placer.importers.cluster.board import Board
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.spec.profile import Profile
@@ -47,13 +47,13 @@ def family(text: str) -> str | None:
 
 
 def gpu_name(listed: tuple[ListedGpu, ...], boards: list[Board]) -> str:
-    """As a node's own files give it; empty if they do not."""
+    """The GPU's name as a node's own files give it; empty if they do not."""
     names = [gpu.name for gpu in listed] + [_BY_DEVICE_ID.get(b.gpu_device_id, "") for b in boards]
     return next(filter(None, names), "")
 
 
 def guess_profile(name: str, boards: list[Board], gpus: int | None, has_racks: bool) -> Guess:
-    """From the GPU's name if there is one, else from what else a node shows."""
+    """A profile, from the GPU's name if there is one, else from what else a node shows."""
     if product := _product(boards, family(name)):
         return Guess(product.name, None if name else f"The bus IDs are those of {product.name}")
     if known := family(name):

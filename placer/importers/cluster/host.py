@@ -4,8 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from placer.importers.cluster.board import Board, Device, Slot
-from placer.importers.cluster.compute_nics import ComputeNics, compute_nics, nearest_gpu, with_ports
+from placer.importers.cluster.board import (
+    Board,
+    ComputeNics,
+    Device,
+    Slot,
+    compute_nics,
+    nearest_gpu,
+    with_ports,
+)
 from placer.importers.cluster.evidence import Evidence
 from placer.importers.cluster.notes import Notes
 from placer.spec.host import MAX_HCAS, PCIE_X16_GBPS
@@ -177,7 +184,7 @@ def nic_facts(inside: Inside, notes: Notes) -> dict[str, Any]:
 
 
 def likely_nic_gbps(inside: Inside, nics: int, base: Profile) -> float:
-    """Where no file shows it. More NICs than the profile has are ports that share its speed."""
+    """A NIC's speed where no file shows it. NICs beyond the profile's are ports that share it."""
     if inside.board.efa:
         return _EFA_GBPS
     return round(base.fabric.nic_speed_gbps * min(1, base.fabric.nics_per_node / nics), 1)

@@ -1,6 +1,7 @@
-"""`import cluster`: files in, a cluster.yaml out."""
+"""`import cluster`: files in, each section of a cluster.yaml out."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,13 @@ from placer.errors import InputError
 from placer.importers.cluster.evidence import Evidence, read_evidence
 from placer.importers.cluster.fabric import degraded_section, fabric_section
 from placer.importers.cluster.gpus import RACK_PROFILE, family, gpu_name, guess_profile
-from placer.importers.cluster.host import Inside, host_section, look_inside, nvlink_section
+from placer.importers.cluster.host import (
+    Inside,
+    host_section,
+    look_inside,
+    nvlink_section,
+)
 from placer.importers.cluster.notes import Notes
-from placer.importers.cluster.renaming import clean_names
 from placer.importers.cluster.roster import choose_nodes, unusable
 from placer.importers.cluster.tree import Branch
 from placer.importers.cluster.wiring import Wiring, find_wiring, racks
@@ -19,8 +24,8 @@ from placer.importers.cluster.yaml_text import cluster_yaml
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.profiles import find_profile, load_profile, profile_dir
 from placer.importers.files.text import PathLike, as_paths
-from placer.spec.cluster import Cluster
-from placer.spec.hostlist import MAX_HOSTS, compress
+from placer.spec.cluster import Cluster, check_nodes
+from placer.spec.hostlist import MAX_HOSTS, MAX_NAME_LENGTH, compress
 from placer.spec.profile import Profile
 from placer.spec.units import read_gbps, shown
 
@@ -176,3 +181,37 @@ def _domains(
         {"name": name, "nodes": compress(names[node] for node in rack.nodes)}
         for name, rack in zip(cleaned, found, strict=True)
     ]
+
+
+def clean_names(names: Sequence[str], what: str, notes: Notes) -> list[str]:
+    """One distinct name for each. A name that is fine as it stands keeps its first use."""
+    cleaned = [_clean(name, is_host=what == "nodes") for name in names]
+    reserved = {name for name, clean in zip(names, cleaned, strict=True) if name == clean}
+    result: dict[str, None] = {}
+    copies: dict[str, int] = {}
+    changed = []
+    for name, stem in zip(names, cleaned, strict=True):
+        new = stem
+        while new in result or (new != name and new in reserved):
+            copies[stem] = copies.get(stem, 1) + 1
+            new = f"{stem[: MAX_NAME_LENGTH - 8]}_{copies[stem]}"
+        result[new] = None
+        if new != name:
+            changed.append(f"{shown(name)} is now {new}")
+    if changed:
+        more = f", and {len(changed) - 3:,} more" if len(changed) > 3 else ""
+        told = f"{', '.join(changed[:3])}{more}"
+        notes.warn(f"renamed {what} to distinct names of letters, digits, '-', '_' and '.': {told}")
+        if what == "nodes":
+            notes.assume("nodes", f"Slurm does not know the names of renamed nodes: {told}.")
+    return list(result)
+
+
+def _clean(name: str, is_host: bool) -> str:
+    clean = re.sub(r"[^A-Za-z0-9_.-]|^[.-]|^$", "_", name[:MAX_NAME_LENGTH])
+    if is_host and clean[0].isdigit():
+        try:
+            check_nodes((clean,))
+        except ValueError:
+            return f"n{clean}"[:MAX_NAME_LENGTH]
+    return clean

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from placer.errors import InputError
-from placer.importers.captures.names import natural
+from placer.importers.captures.capture import natural
 from placer.importers.captures.sinfo import Gpus, Sinfo, SinfoRow
 from placer.importers.cluster.gpus import family
 from placer.importers.cluster.notes import Notes
@@ -30,7 +30,7 @@ class Roster(NamedTuple):
 def choose_nodes(
     listings: Sequence[Sinfo], wanted: str | None, per_node: int | None, notes: Notes
 ) -> Roster | None:
-    """`wanted` names a GPU, and `per_node` counts them, as the profile or a node's files do."""
+    """The nodes of one GPU type: the nearest to `per_node` GPUs of the `wanted` name."""
     rows = [row for listing in listings if not listing.faults_only for row in listing.rows]
     if not rows:
         return None
@@ -81,7 +81,7 @@ def _by_gpus(rows: Sequence[SinfoRow]) -> dict[Gpus, list[str]]:
 
 
 def _gpu_in_name(node: str) -> str | None:
-    """As in h100-07. The last digits only count nodes: h100 may follow h099."""
+    """The GPU in a name such as h100-07. The last digits count nodes: h100 may follow h099."""
     return family(node.rstrip("0123456789"))
 
 

@@ -19,7 +19,7 @@ class Branch:
     comment: str = ""
 
     def walk(self) -> list["Branch"]:
-        """All at and below it, children first."""
+        """This switch and all below it, children first."""
         return [*(below for child in self.children for below in child.walk()), self]
 
 
@@ -28,7 +28,7 @@ def leaves_of(roots: list[Branch]) -> list[Branch]:
 
 
 def pruned(roots: list[Branch], keep: Collection[str]) -> list[Branch]:
-    """With only these nodes, and no switch that is left empty."""
+    """The tree with only these nodes, and no switch that is left empty."""
     for root in roots:
         root.nodes = [node for node in root.nodes if node in keep]
         root.children = pruned(root.children, keep)

@@ -1,4 +1,4 @@
-"""Read model.yaml, and layout pins from anywhere."""
+"""Read model.yaml with its preset and launch template, and layout pins from anywhere."""
 
 import os
 import re
@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from placer.errors import InputError
-from placer.importers.files.conform import conform, key_for
-from placer.importers.files.launch_template import with_template
 from placer.importers.files.located import (
     Keys,
     LocatedDict,
@@ -19,8 +17,16 @@ from placer.importers.files.located import (
     without,
 )
 from placer.importers.files.presets import find_preset, preset_keys
-from placer.importers.files.text import PathLike, folder_of
-from placer.importers.files.validation import validated
+from placer.importers.files.text import (
+    INVISIBLE,
+    NO_BREAK_SPACES,
+    PathLike,
+    folder_of,
+    plain_spaces,
+    read_as_saved,
+    without_colours,
+)
+from placer.importers.files.validation import conform, key_for, validated
 from placer.importers.files.yaml_file import read_mapping
 from placer.importers.huggingface.config import is_config, read_model_file
 from placer.spec.job import Job
@@ -63,12 +69,12 @@ def load_job(
         resolved.put(model_key, model, place_of(data, model_key))
     if isinstance(layout := data.get("layout"), Layout):
         resolved["layout"] = load_pins(layout)
-    job = _validated_job(with_template(resolved, source), options)
+    job = _validated_job(_with_template(resolved, source), options)
     return job.model_copy(update={"assumed": (*job.assumed, *notes)}) if notes else job
 
 
 def load_pins(source: Mapping[str, Any] | Pins | Layout | None) -> Pins:
-    """In a mapping, None leaves a choice open. A `Layout` pins every choice."""
+    """Layout pins. In a mapping, None leaves a choice open. A `Layout` pins every choice."""
     if source is None or isinstance(source, Pins):
         return source or Pins()
     if isinstance(source, Layout):
@@ -79,7 +85,7 @@ def load_pins(source: Mapping[str, Any] | Pins | Layout | None) -> Pins:
 
 
 def _read(source: PathLike | Mapping[str, Any], notes: list[str]) -> Mapping[str, Any]:
-    """In the form of a model.yaml."""
+    """The source's keys, in the form of a model.yaml."""
     if not isinstance(source, str | os.PathLike):
         data = read_mapping(source, "model: llama3-70b")
     elif _is_path(os.fspath(source), Path()):
@@ -97,7 +103,7 @@ def _read(source: PathLike | Mapping[str, Any], notes: list[str]) -> Mapping[str
 
 
 def _is_path(text: str, folder: Path) -> bool:
-    """Rather than a preset's name. A file wins over a preset, and a folder only with a config."""
+    """Whether text is a path, not a preset. A file wins, and a folder only with a config."""
     if text.lower().endswith((".yaml", ".yml", ".json")):
         return True
     try:
@@ -177,3 +183,42 @@ def _config_keys(source: PathLike | Mapping[str, Any], notes: list[str]) -> dict
 def _unlocated(keys: Mapping[str, Any]) -> dict[str, Any]:
     """A clash with a preset is to be mended in the user's file, so no line of ours is named."""
     return {k: _unlocated(v) if isinstance(v, Mapping) else v for k, v in keys.items()}
+
+
+def _with_template(
+    job: Mapping[str, Any], source: PathLike | Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """The job with `launch.template_file` read in, so that a saved plan stands alone."""
+    section = key_for(job, "launch")
+    launch = job.get(section)
+    if not isinstance(launch, Mapping) or (key := key_for(launch, "template_file")) is None:
+        return job
+    resolved, inlined = merged(job, {}), without(launch, key)
+    if launch[key] is not None:
+        folder = folder_of(source)
+        try:
+            text = _template_text(launch, key, folder)
+        except InputError as error:
+            raise refusal(job, (section, key), str(error)) from None
+        inlined.put(key_for(launch, "template") or "template", text, place_of(launch, key))
+    resolved[section] = inlined
+    return resolved
+
+
+def _template_text(launch: Mapping[str, Any], key: str, folder: Path) -> str:
+    if launch.get(key_for(launch, "template")) is not None:
+        raise InputError("`template` is given too; keep one of the two")
+    if not isinstance(launch[key], str | os.PathLike):
+        raise InputError(f"write a file's path, not {shown(launch[key])}")
+    path = Path(launch[key])
+    if not str(path).startswith("~"):
+        path = folder / path
+    if not (text := read_as_saved(path)).strip():
+        raise InputError(f'{path}: is empty; start it with {{% extends "launch.sbatch" %}}')
+    # A capture from a terminal opens with a colour, and a web page may replace every space.
+    if text.startswith("\x1b") or " " not in text:
+        return plain_spaces(without_colours(text))
+    # Web pages indent with no-break spaces, which bash would take for part of a command.
+    return re.sub(
+        f"(?m)^[ \t{NO_BREAK_SPACES}{INVISIBLE}]+", lambda indent: plain_spaces(indent[0]), text
+    )

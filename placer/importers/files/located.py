@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 class LocatedDict(dict[Any, Any]):
-    """`places` has the line of each key, and `start` that of the whole."""
+    """A mapping with the line of each key in `places`, and its own in `start`."""
 
     def __init__(self, start: Place | None = None) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class LocatedDict(dict[Any, Any]):
 
 
 class LocatedList(list[Any]):
-    """`places` has the line of each index."""
+    """A list with the line of each index in `places`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class LocatedList(list[Any]):
 
 
 def place_of(container: Any, key: Any) -> Place | None:
-    """None for data that came from no file."""
+    """Where an entry was written, or None for data that came from no file."""
     located = isinstance(container, LocatedDict | LocatedList)
     return container.places.get(key) if located else None
 

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from placer.errors import InputError
-from placer.importers.files.conform import conform, key_for
 from placer.importers.files.located import Keys, LocatedDict, merged, refusal, start_of, without
 from placer.importers.files.spelling import closest, folded
 from placer.importers.files.text import PathLike
-from placer.importers.files.validation import validated
+from placer.importers.files.validation import conform, key_for, validated
 from placer.importers.files.yaml_file import read_mapping
 from placer.spec.profile import Profile
 from placer.spec.units import shown

@@ -12,10 +12,10 @@ from pydantic import BaseModel, BeforeValidator, WithJsonSchema
 from pydantic.fields import FieldInfo
 
 from placer.importers.files.cluster import WrittenCluster
-from placer.importers.files.conform import is_section
 from placer.importers.files.presets import preset_names
 from placer.importers.files.profiles import profile_dir, profile_names
 from placer.importers.files.schema_descriptions import describe, summary
+from placer.importers.files.validation import is_section
 from placer.importers.files.yaml_file import read_mapping
 from placer.spec.cluster import LIMITED
 from placer.spec.job import Job

@@ -68,7 +68,7 @@ def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
         hole = _place(text, text.index("\0"), path)
         # The line before a hole may stop inside a number. A stray NUL cuts nothing.
         text = re.sub(r"(?m)^.*\0{4}", "", text).replace("\0", "")
-        message = f"{hole}: has NUL bytes, as a crash leaves; they are left out, with any line that they cut"
+        message = f"{hole}: has NUL bytes, as a crash leaves; they and any cut line are left out"
         warnings.warn(message, stacklevel=1)
     _refuse_binary(text, path)
     return text
@@ -96,7 +96,7 @@ def _decoded(path: PathLike, max_bytes: int) -> str:
     if len(raw) > max_bytes:
         raise InputError(f"{name}: is over the limit of {max_bytes / MIB:g} MiB")
     # A crash's hole would drown the text. Whole groups of four keep wide characters aligned.
-    raw = re.sub(rb"\0{8}(?:\0{4})*+", b"\0" * 4, raw)
+    raw = re.sub(rb"\0{16}(?:\0{4})*+", b"\0" * 16, raw)
     # At the usual threshold, colour codes and progress bars pass for a wrong encoding.
     readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=2, preemptive_behaviour=False)
     reading = min(readings, key=_preference, default=None)

@@ -60,10 +60,13 @@ def read_mapping(source: PathLike | Mapping[str, Any], example: str) -> Mapping[
         return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path or a mapping, not a {type(source).__name__}")
-    data = parse_yaml(read_as_saved(source), os.fspath(source))
-    if not isinstance(data, Mapping):
+    return parse_mapping(read_as_saved(source), os.fspath(source), f"`{example}`")
+
+
+def parse_mapping(text: str, name: str, needed: str) -> Mapping[str, Any]:
+    if not isinstance(data := parse_yaml(text, name), Mapping):
         fault = "is empty" if data is None else "holds no `key: value` lines"
-        raise InputError(f"{os.fspath(source)}:1: {fault}; it needs lines such as `{example}`")
+        raise InputError(f"{name}:1: {fault}; it needs lines such as {needed}")
     return data
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from placer.errors import InputError
-from placer.importers.files.conform import key_for
 from placer.importers.files.located import Keys, refusal
 from placer.importers.files.spelling import folded
 from placer.importers.files.text import (
@@ -19,7 +18,8 @@ from placer.importers.files.text import (
     without_colours,
     without_prompts,
 )
-from placer.importers.files.yaml_file import parse_yaml
+from placer.importers.files.validation import key_for
+from placer.importers.files.yaml_file import parse_mapping
 from placer.spec.units import read_count, read_number, shown
 
 _SYNONYMS = {
@@ -54,14 +54,7 @@ def read_model_file(path: PathLike) -> Mapping[str, Any]:
             f"{name}:1: is a web page, XML or a download's error, not a model; "
             "give a model.yaml, or the raw config.json"
         )
-    data = parse_yaml(text, name)
-    if not isinstance(data, Mapping):
-        fault = "is empty" if data is None else "holds no `key: value` lines"
-        raise InputError(
-            f"{name}:1: {fault}; it needs lines such as `model: llama3-70b`, "
-            "or to be a Hugging Face config.json"
-        )
-    return data
+    return parse_mapping(text, name, "`model: llama3-70b`, or to be a Hugging Face config.json")
 
 
 def is_config(data: Mapping[str, Any]) -> bool:
@@ -84,7 +77,7 @@ class Config:
                 raise self.refusal(key, f"repeats the key {folded(key)[:80]}; keep one")
 
     def stated_keys(self) -> list[str]:
-        """Those that have a value, and one that is not off."""
+        """The keys that have a value, and one that is not off."""
         return [
             key
             for key, written in self._written.items()

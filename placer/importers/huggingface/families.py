@@ -1,15 +1,150 @@
-"""Each model_type that we read, as transformers' classes build it."""
+"""Each model_type that we read, as transformers' classes build it: config.json to `Model` keys."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from placer.importers.huggingface import parts
 from placer.importers.huggingface.config import Config
-from placer.importers.huggingface.parts import ModelKeys
+from placer.spec.model import MAX_LAYERS
+from placer.spec.units import shown
+
+ModelKeys = dict[str, Any]
+
+_ACTIVATIONS = {
+    **dict.fromkeys(("silu", "swish", "swiglu"), "silu"),
+    **dict.fromkeys(("gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python"), "gelu"),
+    "quick_gelu": "quick_gelu",
+    "relu2": "squared_relu",
+}
+_LLAMA3_SCALING = {
+    "low_freq_factor": 1,
+    "high_freq_factor": 4,
+    "original_max_position_embeddings": 8192,
+}
+"""Megatron has these built in."""
+
+
+def _sizes(config: Config) -> ModelKeys:
+    if (layers := config.size("num_hidden_layers")) > MAX_LAYERS:
+        raise config.refusal("num_hidden_layers", f"is over the limit of {MAX_LAYERS:,}")
+    return {
+        "layers": layers,
+        "hidden": config.size("hidden_size"),
+        "heads": config.size("num_attention_heads"),
+        "vocab": config.size("vocab_size"),
+        "tied_embeddings": config.switch("tie_word_embeddings"),
+    }
+
+
+def _activation(config: Config, key: str) -> str:
+    if (name := config.word(key)) not in _ACTIVATIONS:
+        raise config.refusal(
+            key, f"Megatron has no activation {shown(name)}; it has {', '.join(_ACTIVATIONS)}"
+        )
+    return _ACTIVATIONS[name]
+
+
+def _biases(config: Config, mlp: bool = False) -> ModelKeys:
+    """The linear layers' biases. `attention_bias` covers all four of attention's projections."""
+    attention = config.switch("attention_bias")
+    if mlp and not attention:
+        raise config.refusal(
+            "mlp_bias", "Megatron cannot give the MLP biases and attention none; set both alike"
+        )
+    return (
+        {"linear_bias": True} if mlp else {"qkv_bias": attention, "attention_out_bias": attention}
+    )
+
+
+def _rope(config: Config) -> ModelKeys:
+    """RoPE's keys. transformers 5 has them in `rope_parameters`, perhaps split by layer type."""
+    section = config.section("rope_scaling") or config.section("rope_parameters")
+    section = section and (section.section("full_attention") or section)
+
+    def number(key: str) -> float | None:
+        return (section and section.number(key)) or config.number(key)
+
+    keys = {"rope_base": number("rope_theta"), "rope_fraction": number("partial_rotary_factor")}
+    return keys | (_rope_scaling(section, config) if section else {})
+
+
+def _rope_scaling(section: Config, config: Config) -> ModelKeys:
+    kind = section.word("rope_type") or section.word("type") or "default"
+    if kind == "default":
+        return {}
+    usual = all(section.number(key) in (None, value) for key, value in _LLAMA3_SCALING.items())
+    factor = section.number("factor")
+    if factor and (kind == "linear" or (kind == "llama3" and usual)):
+        return {"rope_scaling": {"kind": kind, "factor": factor}}
+    if not factor or kind != "yarn" or section.number("attention_factor"):
+        return {"variations": ["other_rope_scaling"]}
+    section.defaults = {"truncate": True}
+    yarn: ModelKeys = {
+        key: section.number(key) or None
+        for key in ("beta_fast", "beta_slow", "mscale", "mscale_all_dim")
+    }
+    original = section.count("original_max_position_embeddings")
+    yarn["original_positions"] = original or config.size("max_position_embeddings")
+    return {
+        "rope_scaling": {
+            "kind": kind,
+            "factor": factor,
+            "truncate": section.switch("truncate"),
+            **yarn,
+        }
+    }
+
+
+def _sliding_window(config: Config, windowed: list[bool]) -> ModelKeys | None:
+    """The sliding window. `windowed` is the family's own pattern, which `layer_types` replaces."""
+    if kinds := config.words("layer_types"):
+        if len(kinds) != len(windowed):
+            raise config.refusal(
+                "layer_types", f"has {len(kinds)} entries for {len(windowed)} layers; give one each"
+            )
+        windowed = [kind == "sliding_attention" for kind in kinds]
+    tokens = config.count("sliding_window") if any(windowed) else None
+    longest = config.count("max_position_embeddings")
+    if not tokens or (longest and tokens >= longest):
+        return None
+    if all(windowed):
+        return {"tokens": tokens}
+    full_every = windowed.index(False) + 1
+    if windowed != _full_each(full_every, len(windowed)):
+        raise config.refusal(
+            "layer_types" if kinds else "max_window_layers",
+            "cannot price this mix of sliding-window and full layers, only a full layer after "
+            "each run of windowed ones; set sliding_window to null for an upper bound",
+        )
+    return {"tokens": tokens, "full_every": full_every}
+
+
+def _full_each(period: int, layers: int) -> list[bool]:
+    """Which layers are windowed, where each `period`-th is not."""
+    return [number % period != 0 for number in range(1, layers + 1)]
+
+
+def _experts(config: Config, width_key: str) -> ModelKeys:
+    return {
+        "experts": config.size("num_experts"),
+        "top_k": config.size("num_experts_per_tok"),
+        "expert_ffn_hidden": config.size(width_key),
+    }
+
+
+def _routed_layers(config: Config, key: str, routed: list[int], layers: int) -> ModelKeys:
+    """The pattern of MoE layers. `routed` has the index of each, and `key` is what says so."""
+    every = routed[1] - routed[0] if len(routed) > 1 else layers - routed[0]
+    if routed[0] + 1 < every or routed != list(range(routed[0], layers, every)):
+        raise config.refusal(
+            key,
+            "cannot price this mix of dense and expert layers, only leading dense layers and "
+            "then experts in each n-th; describe the nearest such model in a model.yaml",
+        )
+    return {"dense_layers": routed[0] + 1 - every, "every": every}
 
 
 class Family(NamedTuple):
-    """`defaults` are those of the config class, for keys that a real file may leave out."""
+    """An architecture's reader, and its config class's defaults for keys that a file may omit."""
 
     read: Callable[[Config], ModelKeys]
     defaults: Mapping[str, Any]
@@ -17,36 +152,36 @@ class Family(NamedTuple):
 
 def _llama_like(config: Config, activation_key: str = "hidden_act") -> ModelKeys:
     return {
-        **parts.sizes(config),
-        **parts.rope(config),
+        **_sizes(config),
+        **_rope(config),
         "ffn_hidden": config.size("intermediate_size"),
         "kv_heads": config.count("num_key_value_heads"),
         "head_dim": config.count("head_dim"),
-        "activation": parts.activation(config, activation_key),
+        "activation": _activation(config, activation_key),
         "norm_epsilon": config.number("rms_norm_eps"),
     }
 
 
 def _llama(config: Config) -> ModelKeys:
-    return _llama_like(config) | parts.biases(config, mlp=config.switch("mlp_bias"))
+    return _llama_like(config) | _biases(config, mlp=config.switch("mlp_bias"))
 
 
 def _mistral(config: Config) -> ModelKeys:
     keys = _llama_like(config)
-    return keys | {"sliding_window": parts.sliding_window(config, [True] * keys["layers"])}
+    return keys | {"sliding_window": _sliding_window(config, [True] * keys["layers"])}
 
 
 def _mixtral(config: Config) -> ModelKeys:
-    return _mistral(config) | {"moe": parts.experts(config, "intermediate_size")}
+    return _mistral(config) | {"moe": _experts(config, "intermediate_size")}
 
 
 def _qwen(config: Config, windowed: Callable[[int, int], bool]) -> ModelKeys:
-    """`windowed` takes a layer's index and max_window_layers."""
+    """A Qwen model's keys. `windowed` takes a layer's index and max_window_layers."""
     keys = _llama_like(config)
     if config.switch("use_sliding_window"):
         bound = config.count("max_window_layers") or 0
         pattern = [windowed(index, bound) for index in range(keys["layers"])]
-        keys["sliding_window"] = parts.sliding_window(config, pattern)
+        keys["sliding_window"] = _sliding_window(config, pattern)
     return keys
 
 
@@ -55,7 +190,7 @@ def _qwen2(config: Config) -> ModelKeys:
 
 
 def _qwen3(config: Config) -> ModelKeys:
-    return _qwen2(config) | parts.biases(config) | {"qk_norm": True}
+    return _qwen2(config) | _biases(config) | {"qk_norm": True}
 
 
 def _qwen2_moe(config: Config) -> ModelKeys:
@@ -67,7 +202,7 @@ def _qwen2_moe(config: Config) -> ModelKeys:
 
 
 def _qwen3_moe(config: Config) -> ModelKeys:
-    keys = _qwen(config, lambda index, bound: True) | parts.biases(config)
+    keys = _qwen(config, lambda index, bound: True) | _biases(config)
     return keys | {"qk_norm": True, "moe": _qwen_experts(config, keys["layers"])}
 
 
@@ -77,8 +212,8 @@ def _qwen_experts(config: Config, layers: int) -> ModelKeys | None:
     if not routed:
         return None
     return {
-        **parts.experts(config, "moe_intermediate_size"),
-        **parts.routed_layers(config, "mlp_only_layers", routed, layers),
+        **_experts(config, "moe_intermediate_size"),
+        **_routed_layers(config, "mlp_only_layers", routed, layers),
         "normalize_top_k": config.switch("norm_topk_prob"),
     }
 
@@ -114,13 +249,13 @@ def _deepseek_experts(config: Config, layers: int) -> ModelKeys | None:
     routed = [index for index in range(first, layers) if index % step == 0]
     if not routed:
         return None
-    moe = parts.experts(config, "moe_intermediate_size")
+    moe = _experts(config, "moe_intermediate_size")
     method, scale = config.word("topk_method"), config.number("routed_scaling_factor")
     groups, chosen = config.count("n_group"), config.count("topk_group")
     if method != "greedy" and groups != chosen:
         moe |= {"groups": groups, "group_top_k": chosen}
     return moe | {
-        **parts.routed_layers(config, "moe_layer_freq", routed, layers),
+        **_routed_layers(config, "moe_layer_freq", routed, layers),
         "shared_expert_ffn_hidden": (config.count("n_shared_experts") or 0)
         * moe["expert_ffn_hidden"],
         "scoring": config.word("scoring_func"),
@@ -131,15 +266,15 @@ def _deepseek_experts(config: Config, layers: int) -> ModelKeys | None:
 
 
 def _gpt_oss(config: Config) -> ModelKeys:
-    """Its experts have biases and a clamped quick GELU, whatever hidden_act says."""
+    """gpt-oss: its experts have biases and a clamped quick GELU, whatever hidden_act says."""
     keys = _llama_like(config)
     if not config.switch("attention_bias"):
         raise config.refusal(
             "attention_bias", "Megatron cannot give experts biases and attention none; set it true"
         )
     return keys | {
-        "moe": parts.experts(config, "intermediate_size"),
-        "sliding_window": parts.sliding_window(config, parts.full_each(2, keys["layers"])),
+        "moe": _experts(config, "intermediate_size"),
+        "sliding_window": _sliding_window(config, _full_each(2, keys["layers"])),
         "linear_bias": True,
         "attention_sinks": True,
         "activation": "quick_gelu",
@@ -149,14 +284,14 @@ def _gpt_oss(config: Config) -> ModelKeys:
 
 
 def _gemma(config: Config, activation_key: str = "hidden_act") -> ModelKeys:
-    keys = _llama_like(config, activation_key) | parts.biases(config)
+    keys = _llama_like(config, activation_key) | _biases(config)
     return _varied(keys, scaled_embeddings=True) | {"zero_centered_norm": True}
 
 
 def _gemma2(config: Config) -> ModelKeys:
     keys = _gemma(config, "hidden_activation")
-    pattern = parts.full_each(config.size("sliding_window_pattern"), keys["layers"])
-    keys |= {"post_norms": True, "sliding_window": parts.sliding_window(config, pattern)}
+    pattern = _full_each(config.size("sliding_window_pattern"), keys["layers"])
+    keys |= {"post_norms": True, "sliding_window": _sliding_window(config, pattern)}
     return _varied(
         keys,
         attention_scale=config.number("query_pre_attn_scalar") != keys["head_dim"],
@@ -170,11 +305,11 @@ def _gemma3(config: Config) -> ModelKeys:
 
 
 def _gpt_like(config: Config, ffn_key: str, activation_key: str) -> ModelKeys:
-    keys = parts.sizes(config)
+    keys = _sizes(config)
     return keys | {
         "ffn_hidden": config.count(ffn_key) or 4 * keys["hidden"],
         "gated_mlp": False,
-        "activation": parts.activation(config, activation_key),
+        "activation": _activation(config, activation_key),
         "norm": "layernorm",
         "norm_epsilon": config.number("layer_norm_epsilon"),
     }
@@ -200,7 +335,7 @@ def _falcon(config: Config) -> ModelKeys:
         norms = config.count("num_ln_in_parallel_attn") or (2 if new else 1)
         keys["parallel_attention"] = "own_norms" if norms == 2 else "shared_norm"
     alibi = {"position": "none", "variations": ["alibi"]}
-    keys |= alibi if config.switch("alibi") else parts.rope(config)
+    keys |= alibi if config.switch("alibi") else _rope(config)
     return keys | {"linear_bias": config.switch("bias")}
 
 

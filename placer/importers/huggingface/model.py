@@ -8,8 +8,7 @@ from placer.importers.files.located import LocatedDict, refusal, start_of
 from placer.importers.files.text import PathLike
 from placer.importers.files.validation import validated
 from placer.importers.huggingface.config import Config, is_config, read_model_file
-from placer.importers.huggingface.families import FAMILIES, OTHER_NAMES, TEXT_MODELS
-from placer.importers.huggingface.parts import ModelKeys
+from placer.importers.huggingface.families import FAMILIES, OTHER_NAMES, TEXT_MODELS, ModelKeys
 from placer.spec.model import ImportedModel, Model
 from placer.spec.parameters import count_parameters
 from placer.spec.units import shown

@@ -26,7 +26,7 @@ class Answer(NamedTuple):
 
 
 class Tester:
-    """`patterns` is for `[[`, where the word after `==` is one."""
+    """Answers a test. `patterns` is for `[[`, where the word after `==` is one."""
 
     def __init__(self, state: State, is_here: Callable[[str], bool], patterns: bool) -> None:
         self.state, self.is_here, self.patterns = state, is_here, patterns
@@ -99,7 +99,7 @@ class Tester:
         return Answer(bool(found), doubt if found is not None else unknown.derived(doubt))
 
     def _searched(self, text: str, regex: str) -> bool | None:
-        """None for an expression that is not tried."""
+        """Whether `=~` matches, or None for an expression that is not tried."""
         self.state.scope.variables.pop("BASH_REMATCH", None)
         if len(text + regex) > 200 or regex.count("(") > 4 or re.search(r"\[\[|\(\?|--", regex):
             return None

@@ -162,7 +162,7 @@ class Expander:
         return value
 
     def _replaced(self, value: str, operator: str, operand: list[Piece]) -> str:
-        """Of plain text only: with a wildcard the result is unknown."""
+        """`${name/old/new}` for plain text. With a wildcard the result is unknown."""
         joined = "".join(
             text.replace("/", "\0") if how == _WRITTEN else text for text, how in operand
         )

@@ -11,7 +11,7 @@ from placer.importers.shell.state import State
 
 
 def printed(name: str, words: list[str], stdin: str, state: State) -> str | None:
-    """None for any other program, and for a use of these that is not known."""
+    """A tool's output. None for any other program, and for a use of these that is not known."""
     operands = [word for word in words if not word.startswith("-")]
     match name:
         case "echo":
@@ -35,7 +35,7 @@ def printed(name: str, words: list[str], stdin: str, state: State) -> str | None
 
 
 def formatted(words: list[str], state: State) -> str | None:
-    """As `printf` with these arguments, which uses its format again while any are left."""
+    """The output of `printf`, which uses its format again while any arguments are left."""
     form, *values = words[words[:1] == ["--"] :] or ["%"]
     parts = re.split("%[sdq]", form.replace("%%", "\0"))
     is_mixed = "%q" in form and form.count("%q") < len(parts) - 1

@@ -1,4 +1,4 @@
-"""Follow a script's branches, loops and pipes. Its simple commands are left to `follow`."""
+"""Follow a script's branches, loops and pipes. Its simple commands are left to `interpreter`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ class JumpError(Exception):
 
 
 class Flow(ABC):
-    """A guess in `reversed_guess` is made the other way, to see whether it matters."""
+    """Bash's control flow. `reversed_guess` is made the other way, to see whether it matters."""
 
     def __init__(self, state: State, reversed_guess: Guess | None) -> None:
         self.state, self.expander = state, Expander(state, self.substitute)

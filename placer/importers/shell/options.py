@@ -51,7 +51,7 @@ def split_options(words: list[str], program: str) -> tuple[Options, list[str]]:
 
 
 def _is_unknown_options(rest: list[str]) -> bool:
-    """Such as an unset $SRUN_ARGS. Before Megatron's flags, an unknown word is the program."""
+    """Whether a word such as an unset $SRUN_ARGS holds options, and is not the program."""
     following = rest[-2] if len(rest) > 1 else ""
     more = not following.startswith("--") or any(word.endswith(".py") for word in rest[-30:])
     return unknown.is_wholly_unknown(rest[-1]) and more
@@ -81,7 +81,7 @@ def _words(line: str) -> list[str]:
 
 
 def gpus_per_node(slurm: Options) -> str | None:
-    """As `--gpus-per-node=h100:8` or `--gres=gpu:h100:8` ask."""
+    """The GPUs that `--gpus-per-node=h100:8` or `--gres=gpu:h100:8` ask for."""
     asked = f"gpu:{slurm['gpus-per-node']}" if "gpus-per-node" in slurm else slurm.get("gres", "")
     found = re.search(r"(?:^|,)gpu:(?:[^:,]+:)?([^:,]+)(?:,|$)", asked)
     return found[1] if found and (found[1].isdigit() or not unknown.is_known(found[1])) else None

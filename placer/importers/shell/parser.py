@@ -44,7 +44,7 @@ _PIPE = re.compile(r"\|(?!\|)&?")
 
 
 class Parser(WordReader):
-    """After a `ScriptError`, `line` is its place."""
+    """Parses bash's commands. After a `ScriptError`, `line` is its place."""
 
     def __init__(self, text: str, first_line: int = 1, depth: int = 0) -> None:
         super().__init__(text, first_line, depth)

@@ -87,7 +87,7 @@ class State:
         scope.export(pinned)
 
     def items(self, name: str) -> Array | None:
-        """None if it is not set."""
+        """A variable's items, or None if it is not set."""
         self.read.add(name)
         arguments = self.scope.arguments
         if name.isdigit():
@@ -117,7 +117,7 @@ class State:
         self.store(name, {**held, key: unknown.held_by(name, self.budget.spend_on(value))})
 
     def assign_unless_pinned(self, name: str, value: str) -> None:
-        """A value from the command line holds."""
+        """Set a variable, unless the command line gave it a value."""
         self.assign(name, self.pinned.get(name, value))
 
     def store(self, name: str, items: Array) -> None:

@@ -64,5 +64,5 @@ def described(name: str) -> str:
 
 
 def readable(text: str) -> str:
-    """With each mark as the script might have written it."""
+    """The text with each mark as the script might have written it."""
     return _MARK.sub(lambda found: f"${found[2].partition('.')[0] or '(...)'}", text)

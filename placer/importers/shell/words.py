@@ -71,7 +71,7 @@ class WordReader(ABC):
         self.depth -= 1
 
     def word(self, ends: str = WORD_ENDS, quoted: bool = False, quotes: bool = True) -> Word:
-        """Up to one of `ends`. Without `quotes`, a quotation mark is a character like any other."""
+        """The word up to one of `ends`. Without `quotes`, a quotation mark is plain text."""
         parts: list[Part] = []
         closer, open_brackets = ends if ends in _OPENERS else "", 0
         while self.at < len(self.text):
@@ -164,7 +164,7 @@ class WordReader(ABC):
 
 
 def _joined(parts: list[Part]) -> Word:
-    """With neighbouring text as one part."""
+    """A word with neighbouring text as one part."""
     joined: list[Part] = []
     pieces: list[str] = []
     for part, following in zip(parts, [*parts[1:], None], strict=False):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from placer.errors import InputError
 from placer.importers.captures.capture import Kind, split_captures
-from placer.importers.captures.gpu_matrix import parse_gpu_matrix
+from placer.importers.captures.nvidia_smi import parse_gpu_matrix
 from placer.importers.files.cluster import load_cluster
 from tests.helpers.saving import SAVED_FORMS, each_line
 from tests.helpers.sites import EVERY_KIND, MATRIX, PORTS, SINFO, TREE, XML, imported, saved, says

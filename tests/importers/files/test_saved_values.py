@@ -132,7 +132,7 @@ def test_a_log_loses_only_the_line_that_a_crash_cut(saved, length, encoding):
 
 def test_a_stray_nul_in_a_log_cuts_nothing(saved):
     with pytest.warns(UserWarning, match="log:1: has NUL bytes"):
-        assert read_text(saved("Using network IB\0\n", "log")) == "Using network IB\n"
+        assert read_text(saved("network IB\0\nready\n", "log")) == "network IB\nready\n"
 
 
 def test_a_file_of_values_may_have_no_hole(saved):

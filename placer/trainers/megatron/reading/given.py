@@ -1,4 +1,4 @@
-"""The flags that a job was given, by name."""
+"""The flags that a job was given, by name, and the keys that the flag table maps them to."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,7 +12,7 @@ from placer.spec.model import Mla, Model, Moe, SlidingWindow
 from placer.spec.training import Training
 from placer.spec.units import read_count, shown
 from placer.trainers.megatron.flags.extras import grouped
-from placer.trainers.megatron.flags.flag import Run
+from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import FLAGS
 
 Flags = dict[str, tuple[str, ...]]
@@ -42,6 +42,26 @@ DEFAULTS = {
 }
 """What Megatron takes for a flag that is left out, where it does not follow from another."""
 
+_READ_TOGETHER = (
+    "sharp",
+    "training.precision",
+    "training.optimizer_dtype",
+    "layout.dispatcher",
+    "layout.cp_comm",
+    "layout.recompute_modules",
+    "model.vocab",
+    "model.sliding_window.full_every",
+)
+"""Keys that take several flags to tell, or have values that we lack."""
+
+_ALSO_SPELLED: dict[str, dict[str, Any]] = {
+    "--position-embedding-type": {
+        "yarn": "rope", "mrope": "rope", "rotary": "rope", "alibi": "none", "absolute": "learned",
+    },
+    "--attention-backend": {"flash": True, "fused": True, "local": False},
+    "--cuda-graph-impl": {"none": False, "local": True, "full_iteration": True},
+}  # fmt: skip
+
 
 def default_of(name: str) -> object:
     """What Megatron takes for a flag that is left out, or None if that is not known here."""
@@ -49,7 +69,7 @@ def default_of(name: str) -> object:
 
 
 def flags_of(words: Sequence[str]) -> Flags:
-    """As Megatron's parser has it, the last of a repeated flag holds."""
+    """A command's flags by name. As in Megatron's parser, the last of a repeated flag holds."""
     flags: Flags = {}
     for first, *values in grouped(words):
         if first.startswith("--"):
@@ -85,7 +105,7 @@ class Given:
         return any(name in self.flags for name in names)
 
     def words(self, name: str, needed: bool = True) -> tuple[str, ...]:
-        """Its values, or else Megatron's default. One that is not `needed` may be unknown."""
+        """A flag's values, or else Megatron's default. One that is not `needed` may be unknown."""
         words = self.flags[name] if self.has(name) else None
         if words is not None:
             # An unknown word after the value is reported by the script's reader.
@@ -115,7 +135,7 @@ class Given:
         return count
 
     def one_of(self, name: str, meanings: Mapping[str, Any]) -> Any:
-        """None if the flag is absent."""
+        """The meaning of a flag's value, or None if the flag is absent."""
         text = self.text(name)
         folded = {word.lower(): meaning for word, meaning in meanings.items()}
         if text is not None and text.lower() not in folded:
@@ -145,3 +165,39 @@ def unresolved(place: str, values: Mapping[str, str], fix: str = "") -> InputErr
     fix = fix or " ".join(f"--set {name}=VALUE" for name in settings)
     fix += ", or the script's own arguments after --" * takes_arguments
     return InputError("\n".join([f"{place}: the script leaves these open:", *lines, f"Give {fix}"]))
+
+
+def keys_of(given: Given, section: str) -> dict[str, Any]:
+    """The keys of a section such as `model.moe`. Numbers are left as text, for the type to read."""
+    keys: dict[str, Any] = {}
+    for name, flag in TABLE.items():
+        path = flag.source
+        if isinstance(path, str) and path not in _READ_TOGETHER:
+            holder, _, key = path.rpartition(".")
+            if holder != section:
+                continue
+            if name not in switches():
+                if (value := _value(given, name, flag)) is not None:
+                    keys[key] = value
+            elif given.has(name):
+                keys[key] = _meaning(flag, not flag.negated)
+            else:
+                keys.setdefault(key, _meaning(flag, flag.negated))
+    return keys
+
+
+def flag_for(path: str) -> str | None:
+    return next((name for name, flag in TABLE.items() if flag.source == path), None)
+
+
+def _meaning(flag: Flag, is_on: bool) -> Any:
+    if flag.spelled is None:
+        return is_on
+    return next(ours for ours, theirs in flag.spelled.items() if theirs == is_on)
+
+
+def _value(given: Given, name: str, flag: Flag) -> Any:
+    if flag.spelled is None:
+        return given.count(name) if str(flag.source).startswith("layout.") else given.text(name)
+    meanings = {str(theirs): ours for ours, theirs in flag.spelled.items()}
+    return given.one_of(name, meanings | _ALSO_SPELLED.get(name, {}))

@@ -11,8 +11,7 @@ from placer.spec.job import Job, MegatronRelease
 from placer.spec.layout import Layout, RecomputeModule, even_stages
 from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.training import Training
-from placer.trainers.megatron.reading.backwards import flag_for, keys_of
-from placer.trainers.megatron.reading.given import Flags, Given, unresolved
+from placer.trainers.megatron.reading.given import Flags, Given, flag_for, keys_of, unresolved
 from placer.trainers.megatron.reading.shape import model_keys, refuse_other_models
 from placer.trainers.megatron.reading.stages import STAGE_FLAGS, stage_layers
 
@@ -28,7 +27,7 @@ _NEEDED = (
 
 
 class Reading(NamedTuple):
-    """The rules in `placer.spec.rules` are yet to be applied to it."""
+    """A job and a layout from flags. The rules in `placer.spec.rules` are yet to be applied."""
 
     job: Job
     """With no pins."""
@@ -41,7 +40,7 @@ class Reading(NamedTuple):
 
 
 def read_flags(flags: Flags, gpus: int, place: str, release: MegatronRelease = "0.21") -> Reading:
-    """`place` starts each message of an `InputError`."""
+    """The job and layout that flags ask for. `place` starts each message of an `InputError`."""
     given = Given(flags, place)
     refuse_other_models(given)
     if missing := [names[0] for names in _NEEDED if not given.has(*names)]:

@@ -1,6 +1,7 @@
-"""A launch script, to the Megatron command that it would run."""
+"""A launch script, to the Megatron command that it would run, and its ranks and nodes."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,12 +9,13 @@ from typing import NamedTuple
 from placer.errors import InputError
 from placer.importers.files.text import without_prompts
 from placer.importers.shell import unknown
-from placer.importers.shell.starts import MAX_SCRIPT_BYTES, Request, Start, Starter
+from placer.importers.shell.launch_tracer import MAX_SCRIPT_BYTES, LaunchTracer, Request, Start
+from placer.importers.shell.options import gpus_per_node
 from placer.importers.shell.state import MAX_STEPS, Budget, Guess
 from placer.spec.finding import Finding, error, info, warning
 from placer.spec.units import shown
 from placer.trainers.megatron.flags.extras import grouped
-from placer.trainers.megatron.reading.given import TABLE, Flags, flags_of, switches
+from placer.trainers.megatron.reading.given import TABLE, Flags, flags_of, switches, unresolved
 
 _TYPED_COMMAND = re.compile(r"[$#%>\u276f] ((?:export |\w+=|srun |torchrun |python).*)")
 _LAUNCHES = re.compile(r"(?m)^[^#\n]*?\b(torchrun|srun|sbatch|deepspeed|python3?) ")
@@ -30,21 +32,21 @@ class Script(NamedTuple):
 
 
 def read_script(text: str, path: str, request: Request) -> Script:
-    """No part of it is run. Files that it sources are read if they lie near it."""
+    """The Megatron command in a script, which is not run. Files sourced near it are read."""
     if len(text) > MAX_SCRIPT_BYTES:
         raise InputError(
             f"{path}: holds no list of Megatron's arguments, and is over the limit of "
             f"{MAX_SCRIPT_BYTES // 1024} KiB for a script"
         )
     text, budget = _as_typed(text), Budget()
-    starter = Starter(path, request, _is_megatron, budget)
-    starter.follow(text)
-    start = _chosen(starter, text)
+    tracer = LaunchTracer(path, request, _is_megatron, budget)
+    tracer.follow(text)
+    start = _chosen(tracer, text)
     if start is None:
-        raise _nothing_started(starter, path)
-    findings = [*_faults(starter, start), *_assumed(starter, start)]
-    for guess in starter.guesses:
-        other = Starter(path, request, _is_megatron, budget, reversed_guess=guess)
+        raise _nothing_started(tracer, path)
+    findings = [*_faults(tracer, start), *_assumed(tracer, start)]
+    for guess in tracer.guesses:
+        other = LaunchTracer(path, request, _is_megatron, budget, reversed_guess=guess)
         with contextlib.suppress(InputError):
             other.follow(text)
             findings += _if_otherwise(guess, start, _chosen(other, text))
@@ -52,7 +54,7 @@ def read_script(text: str, path: str, request: Request) -> Script:
             message = f"from {guess.place} on, tests that the script cannot answer were not weighed"
             findings.append(info("branch-assumed", message))
             break
-    return Script(start, flags_of(start.words), bool(starter.starts), findings)
+    return Script(start, flags_of(start.words), bool(tracer.starts), findings)
 
 
 def _as_typed(text: str) -> str:
@@ -70,28 +72,26 @@ def _is_megatron(words: list[str]) -> bool:
     return _known_flags(words) >= 2
 
 
-def _chosen(starter: Starter, text: str) -> Start | None:
+def _chosen(tracer: LaunchTracer, text: str) -> Start | None:
     """The fullest command, which is the training where a conversion or a test comes before it."""
-    if starter.starts:
-        return max(starter.starts, key=lambda start: _known_flags(start.words))
-    scope = starter.state.scope
+    if tracer.starts:
+        return max(tracer.starts, key=lambda start: _known_flags(start.words))
+    scope = tracer.state.scope
     lists = [" ".join(items.values()).split() for items in scope.variables.values()]
     if not any("--hidden-size" in words for words in lists) or _LAUNCHES.search(text):
         return None
     words = [word for words in lists if words[:1] and words[0][:2] == "--" for word in words]
-    return Start(starter.state.place, words, scope.environment(), {}, {})
+    return Start(tracer.state.place, words, scope.environment(), {}, {})
 
 
-def _nothing_started(starter: Starter, path: str) -> InputError:
+def _nothing_started(tracer: LaunchTracer, path: str) -> InputError:
     message = f"{path}: starts no command with Megatron's flags, and is not a Megatron log"
-    doubts = dict.fromkeys(name for guess in starter.guesses for name in guess.doubts)
-    if starter.strays:
+    doubts = dict.fromkeys(name for guess in tracer.guesses for name in guess.doubts)
+    if tracer.strays:
+        message += f"; {next(iter(tracer.strays))} begins with a flag, so a \\ is missing before it"
+    if tracer.unread:
         message += (
-            f"; {next(iter(starter.strays))} begins with a flag, so a \\ is missing before it"
-        )
-    if starter.unread:
-        message += (
-            f"; it runs or sources {', '.join(list(starter.unread)[:5])}, which is not beside it"
+            f"; it runs or sources {', '.join(list(tracer.unread)[:5])}, which is not beside it"
         )
     if doubts:
         names = ", ".join(map(unknown.described, list(doubts)[:8]))
@@ -99,8 +99,8 @@ def _nothing_started(starter: Starter, path: str) -> InputError:
     return InputError(message)
 
 
-def _faults(starter: Starter, start: Start) -> Iterator[Finding]:
-    for place, flag in list(starter.strays.items())[:5]:
+def _faults(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
+    for place, flag in list(tracer.strays.items())[:5]:
         yield error(
             "broken-continuation",
             f"{place} begins with {unknown.readable(flag)}, so bash takes it for a new command and "
@@ -113,29 +113,29 @@ def _faults(starter: Starter, start: Start) -> Iterator[Finding]:
         if stray := known if first in switches() else known[1:] if takes_one else []:
             message = f"{shown(stray[0])} after {first} is not its value, and Megatron refuses it"
             yield error("stray-word", f"{message}; remove it, or write it as a flag")
-    if starter.late_directives:
-        message = f"sbatch ignores the #SBATCH line at {starter.late_directives[0]}"
+    if tracer.late_directives:
+        message = f"sbatch ignores the #SBATCH line at {tracer.late_directives[0]}"
         yield warning("directive-ignored", f"{message}; move it above the first command")
 
 
-def _assumed(starter: Starter, start: Start) -> Iterator[Finding]:
+def _assumed(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
     if names := dict.fromkeys(_unknown_flags(start.words)):
         yield warning(
             "unresolved",
             f"the command holds {', '.join(map(unknown.described, names))}, taken here as no "
             "flags; give any with --set NAME=VALUE",
         )
-    wants_arguments = "#" in starter.state.read and not starter.request.arguments
-    if starter.exits and not wants_arguments:
-        message = f"with these arguments and variables the script stops at {starter.exits[0]}"
+    wants_arguments = "#" in tracer.state.read and not tracer.request.arguments
+    if tracer.exits and not wants_arguments:
+        message = f"with these arguments and variables the script stops at {tracer.exits[0]}"
         yield warning("script-exits", f"{message}; it was followed past that line")
-    for path, place in starter.unread.items():
+    for path, place in tracer.unread.items():
         yield info(
             "file-not-read", f"{path} ({place}) is not beside the script, so it was not read"
         )
-    for name in starter.request.variables.keys() - starter.state.read - _read_by_ranks(start):
+    for name in tracer.request.variables.keys() - tracer.state.read - _read_by_ranks(start):
         yield warning("variable-unused", f"--set {name} has no effect: the script never reads it")
-    if others := {tuple(each.words) for each in starter.starts} - {tuple(start.words)}:
+    if others := {tuple(each.words) for each in tracer.starts} - {tuple(start.words)}:
         message = f"the script starts {len(others) + 1} different jobs"
         yield info("several-jobs", f"{message}; this is about the first at {start.place}")
 
@@ -177,3 +177,77 @@ def _priced(start: Start) -> dict[str, object]:
     sizes = {f"--{name}": torchrun.get(name) for name in ("nnodes", "nproc-per-node")}
     flags = {name: words for name, words in flags_of(start.words).items() if name in TABLE}
     return {**flags, **sizes}
+
+
+class Size(NamedTuple):
+    nodes: int
+    node_ranks: int
+
+    @property
+    def gpus(self) -> int:
+        return self.nodes * self.node_ranks
+
+    @classmethod
+    def packed(cls, gpus: int, node_gpus: int) -> "Size":
+        """GPUs on the fewest nodes that share them evenly."""
+        node_ranks = gpus if gpus <= node_gpus else math.gcd(gpus, node_gpus)
+        return cls(gpus // node_ranks, node_ranks)
+
+
+def slurm_options(start: Start) -> dict[str, str]:
+    """The allocation's options, under those of the step."""
+    return {**start.launchers.get("sbatch", {}), **start.launchers.get("srun", {})}
+
+
+def whole(text: str | None) -> int | None:
+    """A count above zero, or the top of a range such as 2:4 or 2-4."""
+    found = re.fullmatch(r"(?:[0-9]{1,9}[:-])?0*([1-9][0-9]{0,8})", (text or "").strip())
+    return int(found[1]) if found else None
+
+
+def started_size(start: Start, nodes: int | None, node_gpus: int) -> Size | None:
+    """The job's nodes and ranks. `nodes` wins over the script's count. None if neither says."""
+    slurm, launchers = slurm_options(start), start.launchers
+    by_node = launchers.get("torchrun", launchers.get("deepspeed"))
+    if by_node is not None:
+        default = "1" if "torchrun" in launchers else "gpu"
+        per_node = by_node.get("nproc-per-node", by_node.get("num-gpus", default))
+        if per_node in ("gpu", "auto"):
+            per_node = gpus_per_node(slurm) or str(node_gpus)
+        listed = by_node.get(
+            "nnodes", by_node.get("num-nodes", start.environment.get("PET_NNODES"))
+        )
+        if listed is None and "hostfile" in by_node:
+            return Size(nodes, _count(start, "--num-gpus", per_node)) if nodes else None
+        nodes = nodes or _count(start, "--nnodes", listed or "1", "--nodes N")
+        return Size(nodes, _count(start, "--nproc-per-node", per_node))
+    if "srun" in launchers:
+        return _tasks(start, slurm, nodes, node_gpus)
+    if nodes:
+        return Size(nodes, node_gpus)
+    if ranks := launchers.get("mpirun", {}).get("np"):
+        return Size.packed(_count(start, "mpirun -np", ranks, "--nodes N"), node_gpus)
+    return None
+
+
+def _tasks(start: Start, slurm: dict[str, str], nodes: int | None, node_gpus: int) -> Size | None:
+    """The size of a job in which each of srun's tasks is a rank."""
+    per_node = slurm.get("ntasks-per-node")
+    node_ranks = _count(start, "--ntasks-per-node", per_node) if per_node else None
+    tasks, listed = whole(slurm.get("ntasks")), slurm.get("nodes")
+    if nodes:
+        return Size(nodes, node_ranks or node_gpus)
+    if listed:
+        nodes = _count(start, "--nodes", listed, "--nodes N")
+        # With neither, the count of tasks is on sbatch's command line: one for each GPU.
+        shared = -(-tasks // nodes) if tasks else whole(gpus_per_node(slurm)) or node_gpus
+        return Size(nodes, node_ranks or shared)
+    return Size.packed(tasks, node_ranks or node_gpus) if tasks else None
+
+
+def _count(start: Start, option: str, text: str, fix: str = "") -> int:
+    if not unknown.is_known(text):
+        raise unresolved(str(start.place), {option: text}, fix)
+    if count := whole(text):
+        return count
+    raise InputError(f"{start.place}: {option} is {shown(text)}; write a whole number above 0")

@@ -6,8 +6,7 @@ from typing import Any
 from placer.spec.finding import warning
 from placer.spec.model import MAX_LAYERS
 from placer.spec.units import shown
-from placer.trainers.megatron.reading.backwards import keys_of
-from placer.trainers.megatron.reading.given import Given
+from placer.trainers.megatron.reading.given import Given, keys_of
 
 _OTHER_MODELS = {
     "--hybrid-layer-pattern": "a hybrid of Mamba and attention",

@@ -23,7 +23,7 @@ class _RefusedError(Exception):
 
 
 def stage_layers(given: Given, layers: int, pp: int) -> list[int] | None:
-    """None, with a finding, where Megatron would refuse the split or would lose layers."""
+    """Each chunk's layers. None, with a finding, where Megatron would refuse or lose layers."""
     if given.has("--deepspeed") and layers % pp:
         # DeepSpeed splits the layers itself.
         return even_stages(layers, pp)
@@ -61,7 +61,7 @@ def _from_layout(given: Given, pp: int) -> list[int]:
 
 
 def _unrolled(text: str) -> str:
-    """Empty if it is longer than any model."""
+    """A pipeline layout with its repeats written out; empty if it is longer than any model."""
     for pattern in (r"\(([^()]+)\)\*([0-9]{1,9})", r"(.)\*([0-9]{1,9})"):
         letters = len(text) + sum(
             len(part) * int(times) for part, times in re.findall(pattern, text)

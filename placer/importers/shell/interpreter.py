@@ -18,8 +18,8 @@ from placer.importers.shell.syntax import Assignment, Node, Simple, Word, litera
 _KEYED = re.compile(r"\[([^\]]+)\]=(.*)", re.DOTALL)
 
 
-class Follower(Flow):
-    """What is not the shell's own is handed to `program`."""
+class Interpreter(Flow):
+    """Runs bash's own commands, and hands any other to `program`."""
 
     def __init__(self, state: State, reversed_guess: Guess | None) -> None:
         super().__init__(state, reversed_guess)
@@ -86,7 +86,7 @@ class Follower(Flow):
 
     @contextmanager
     def exporting(self, values: Mapping[str, str]) -> Iterator[None]:
-        """For one command only."""
+        """Export variables for one command only."""
         scope = self.state.scope
         before = {name: scope.variables.get(name) for name in values}
         private = values.keys() - scope.exported
@@ -193,7 +193,7 @@ class Follower(Flow):
         self.state.assign("PWD", filters.resolved(words[-1] if words else "/", self.state))
 
     def _exit(self, words: list[str]) -> None:
-        """Most are guards, about files and arguments that are on the cluster and not here."""
+        """Most exits are guards, about files and arguments that are on the cluster and not here."""
         if not self.guessing:
             if words[:1] in ([], ["0"]) or self.has_started():
                 raise JumpError("exit")
@@ -206,7 +206,7 @@ class Follower(Flow):
             calculate(word, self.state)
 
     def _learn(self, names: list[str]) -> None:
-        """These variables get values that are not known."""
+        """Give these variables values that are not known."""
         for name in filter(str.isidentifier, names):
             self.state.store(name, {"0": self.state.pinned.get(name, unknown.mark("output", name))})
 

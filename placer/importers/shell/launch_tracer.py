@@ -11,7 +11,7 @@ from placer.importers.files.located import Place
 from placer.importers.files.text import read_text
 from placer.importers.shell import filters, unknown
 from placer.importers.shell.conditions import Answer
-from placer.importers.shell.follow import Follower
+from placer.importers.shell.interpreter import Interpreter
 from placer.importers.shell.options import (
     Options,
     sbatch_directives,
@@ -55,8 +55,8 @@ class Start(NamedTuple):
     """Of `sbatch`, `srun`, `torchrun`, `deepspeed` and `mpirun`, those on the way."""
 
 
-class Starter(Follower):
-    """`wanted` picks the commands to record."""
+class LaunchTracer(Interpreter):
+    """Follows a script through its launchers, and records the commands that `wanted` picks."""
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class Starter(Follower):
             self._other(words)
 
     def _other(self, words: list[str]) -> None:
-        """Perhaps a wrapper, such as env, numactl, nsys or a container's runtime."""
+        """Follow a program that may be a wrapper, such as env, numactl, nsys or a container's."""
         name = posixpath.basename(words[0])
         inner = next((at for at, word in enumerate(words) if at and _starts_ranks(word)), None)
         is_final = any(word.endswith(".py") for word in words[:inner]) or _PYTHON.fullmatch(name)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from placer.importers.shell.starts import Request, Starter
+from placer.importers.shell.launch_tracer import LaunchTracer, Request
 from placer.importers.shell.state import Budget
 
 SCRIPTS = [
@@ -48,9 +48,9 @@ b "x"y '' "" $none "$A$c" \$A '$A' "\$A \" \q" a$ $'t\tu'""".replace("$none ", "
 
 def followed(text, folder, arguments=()):
     request = Request(arguments, {}, None, 8)
-    starter = Starter(str(folder / "a.sh"), request, lambda words: words[0] == "show", Budget())
-    starter.follow(text)
-    return [start.words[1:] for start in starter.starts]
+    tracer = LaunchTracer(str(folder / "a.sh"), request, lambda words: words[0] == "show", Budget())
+    tracer.follow(text)
+    return [start.words[1:] for start in tracer.starts]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from placer.errors import InputError
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.job import load_job
-from tests.importers.test_cluster_file import WIRED
-from tests.importers.test_job_file import CLEAN
+from tests.importers.files.test_cluster_file import WIRED
+from tests.importers.files.test_job_file import CLEAN
 
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 LEAVES = "".join(f'\n  - {{name: l{n}, nodes: "g[1-65536]"}}' for n in range(1000))

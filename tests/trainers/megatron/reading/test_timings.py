@@ -1,7 +1,7 @@
 import pytest
 
 from placer.errors import InputError
-from placer.trainers.megatron.reading.timings import logged_timing
+from placer.trainers.megatron.reading.log import logged_timing
 
 
 def progress(times_ms, prefix="", first=1, batch=256):
