@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from placer.advise.bandwidth.solving import Question, Solved, Solver
 from placer.advise.scales import NETWORK_SCALES, as_sold, is_scaled
-from placer.importers.files.wiring import even_leaves
+from placer.importers.files.cluster import even_leaves
 from placer.spec.cluster import Cluster, Fabric, Switch
 from placer.spec.host import Host
 from placer.spec.profile import FabricKind

@@ -8,13 +8,13 @@ from placer.emit.nccl import known_devices
 from placer.errors import InputError
 from placer.fabric.node import Node, PathType
 from placer.importers.shell import unknown
+from placer.importers.shell.launch_tracer import Start
 from placer.importers.shell.options import Options
-from placer.importers.shell.starts import Start
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
 from placer.spec.finding import Finding, error, info, warning
 from placer.trainers.megatron.flags import megatron_env
-from placer.trainers.megatron.reading.size import slurm_options, whole
+from placer.trainers.megatron.reading.script import slurm_options, whole
 
 _CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _MOST_HCAS = 32

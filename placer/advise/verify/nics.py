@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import networkx as nx
 
 from placer.advise.verify.result import Judged, Place, Result, some
-from placer.importers.captures.gpu_matrix import GpuMatrix
 from placer.importers.captures.nccl_log import HostLog
+from placer.importers.captures.nvidia_smi import GpuMatrix
 from placer.report.terminal.text import counted
 from placer.spec.cluster import Cluster
 from placer.spec.finding import info, warning

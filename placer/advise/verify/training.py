@@ -13,7 +13,7 @@ from placer.spec.cluster import Cluster
 from placer.spec.finding import warning
 from placer.spec.plan import PlanData
 from placer.spec.ranks import rank_groups
-from placer.trainers.megatron.reading.timings import FEW_READINGS
+from placer.trainers.megatron.reading.log import FEW_READINGS
 
 SCATTER_COST = 0.01
 """The share of a step that an order may lose to the packed one."""

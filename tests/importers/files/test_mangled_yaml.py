@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from placer.errors import InputError
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.job import load_job
-from tests.importers.test_cluster_file import WIRED
-from tests.importers.test_job_file import CLEAN
+from tests.importers.files.test_cluster_file import WIRED
+from tests.importers.files.test_job_file import CLEAN
 
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 LEAVES = "".join(f'\n  - {{name: l{n}, nodes: "g[1-65536]"}}' for n in range(1000))
@@ -18,8 +18,10 @@ HEAD = "profile: hgx-h100\nnodes: g1\nfabric:\n  switches:"
 
 REFUSED = {
     "aliases": (ALIASES, "limit of 150,000 values"),
-    "own alias": ("a: &a [*a]", "no anchor"),
+    "own alias": ("a: &a [*a]", "nested deeper .* aliases written out"),
+    "no anchor": ("a: *b", "c.yaml:1: .*set its anchor"),
     "nesting": ("a: " + "[" * 100_000, "nested deeper"),
+    "values": ("a: [" + "x," * 200_000, "limit of 150,000 values"),
     "size": ("#" * (8 * 2**20 + 1), "limit of 8 MiB"),
     "lines": ("\n" * 500_001, "500,000 lines"),
     "names": (HEAD + LEAVES, "262,144 names"),
