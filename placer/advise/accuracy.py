@@ -19,6 +19,7 @@ RECENT_YEAR = 2024
 class Predicted(NamedTuple):
     run: Run
     estimate: Estimate
+    stage_memory_gib: Sequence[float] = ()
 
     @property
     def step_error(self) -> float | None:
@@ -27,9 +28,13 @@ class Predicted(NamedTuple):
 
     @property
     def memory_error(self) -> float | None:
-        if self.run.mem_kind != "allocated" or not self.run.peak_mem_gib:
+        """The relative error of allocated memory, on the rank that was measured."""
+        run, stages = self.run, self.stage_memory_gib
+        rank = run.mem_rank or ("last" if run.mem_kind == "allocated_last_stage" else "fullest")
+        if not (run.mem_kind.startswith("allocated") and run.peak_mem_gib and stages):
             return None
-        return self.estimate.peak_memory_gib / self.run.peak_mem_gib - 1
+        peak_gib = {"first": stages[0], "last": stages[-1], "fullest": max(stages)}[rank]
+        return peak_gib / run.peak_mem_gib - 1
 
 
 def is_recent(run: Run) -> bool:
@@ -74,7 +79,7 @@ def regrets(rows: Sequence[Predicted]) -> dict[str, float]:
 
     Sweeps over GPU counts are left out: the largest always wins, which tests nothing."""
     sweeps: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
-    for run, estimate in rows:
+    for run, estimate, _ in rows:
         if run.sweep and run.step_s:
             sweeps[run.sweep].append((estimate.step_s, run.step_s, run.gpus))
     return {
@@ -105,7 +110,8 @@ def accuracy(runs: PathLike) -> Accuracy:
 
 def _predict(run: Run) -> Predicted | BadRun:
     try:
-        return Predicted(run, case_of(run).predict())
+        case = case_of(run)
+        return Predicted(run, case.predict(), case.stage_memory_gib())
     except InputError as error:
         return BadRun(id=run.id, error=f"{run.place}: {error}")
 
@@ -115,6 +121,7 @@ def _shown(row: Predicted) -> Prediction:
         id=row.run.id,
         step_s=row.estimate.step_s,
         peak_memory_gib=row.estimate.peak_memory_gib,
+        stage_memory_gib=list(row.stage_memory_gib),
         fits=row.estimate.fits,
         measured_step_s=row.run.step_s,
         step_error=row.step_error,

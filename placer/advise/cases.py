@@ -4,7 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 from placer.advise.run_notes import with_noted_settings
-from placer.cost.estimate import estimate
+from placer.cost.estimate import estimate, stage_memory
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic, segment_nodes
 from placer.fabric.network import Network
@@ -16,9 +16,8 @@ from placer.importers.files.runs import Run
 from placer.spec.cluster import Cluster, NvLinkDomain
 from placer.spec.estimate import Estimate
 from placer.spec.job import Job
-from placer.spec.layout import Layout, even_stages
+from placer.spec.layout import DP_THEN_PP, Layout, even_stages
 from placer.spec.profile import Profile
-from placer.spec.rules import divisors
 from placer.trainers import cost_model
 
 FABRIC_KINDS = {
@@ -33,6 +32,9 @@ FABRIC_KINDS = {
 """Other RDMA fabrics are priced as the nearest kind."""
 OVERLAP_SINCE_YEAR = 2023.0
 """Before this, neither Megatron nor DeepSpeed's pipeline hid data- or pipeline-parallel traffic."""
+DROPOUT_UNTIL_YEAR, TE_LOSS_SINCE_YEAR = 2024.0, 2025.25
+"""For blank cells. Older runs kept Megatron's dropout of 0.1; NVIDIA's recipes took up Transformer
+Engine's cross-entropy with NeMo 25.04."""
 
 
 class Case(NamedTuple):
@@ -45,6 +47,10 @@ class Case(NamedTuple):
         """The run's estimate. `profile` replaces the cluster's, to try other constants."""
         cost = cost_model(self.job, profile or self.cluster.profile, self.cluster.fabric)
         return estimate(cost, cost.workload(self.layout), self.routes)
+
+    def stage_memory_gib(self) -> list[float]:
+        cost = cost_model(self.job, self.cluster.profile, self.cluster.fabric)
+        return [stage.total_gib for stage in stage_memory(cost, self.layout)]
 
     def step_s(self, profile: Profile) -> float:
         """The step time alone, which is all that the fits need."""
@@ -70,7 +76,7 @@ def case_of(run: Run) -> Case:
     if network.has_racks:
         network = Network(_in_whole_racks(network.cluster, segment_nodes(layout, network)))
     routes = JobTraffic(job.model, layout, network).routes(network.usable)
-    return _sized_to_fit(Case(job, layout, network.cluster, routes), run)
+    return Case(job, layout, network.cluster, routes)
 
 
 def lacks_precision(profile: Profile, job: Job) -> bool:
@@ -78,23 +84,6 @@ def lacks_precision(profile: Profile, job: Job) -> bool:
     peaks, training = profile.gpu.peak_tflops, job.training
     narrow = peaks.fp4 if training.precision == "nvfp4" else peaks.fp8
     return training.quantized and narrow is None
-
-
-def _sized_to_fit(case: Case, run: Run) -> Case:
-    """Choose the unpublished settings that `sized_to_fit` names, by our own memory estimate.
-
-    No other input depends on a prediction. These runs' `fits` verdicts are no independent test.
-    """
-    unknown = run.sized_to_fit or ()
-    if "optimizer_dtype" in unknown and run.optimizer_dtype is None and not case.predict().fits:
-        case = case._replace(job=job_of(run.model_copy(update={"optimizer_dtype": "bf16"})))
-    # With no pipeline to fill, people run the largest micro-batch that fits.
-    if "micro_batch" in unknown and run.pp == 1:
-        for factor in reversed(divisors(case.layout.microbatches(run.global_batch))):
-            layout = case.layout.model_copy(update={"micro_batch": run.micro_batch * factor})
-            if (larger := case._replace(layout=layout)).predict().fits:
-                return larger
-    return case
 
 
 @functools.cache
@@ -143,7 +132,8 @@ def job_of(run: Run) -> Job:
 
 def _model(run: Run) -> dict[str, Any]:
     shape = {"layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab"}
-    model = run.model_dump(include=shape | {"gated_mlp", "tied_embeddings"}, exclude_none=True)
+    switches = {"gated_mlp", "tied_embeddings", "linear_bias", "qk_norm"}
+    model = run.model_dump(include=shape | switches, exclude_none=True)
     if not run.gated_mlp and run.kv_heads in (None, run.heads):
         model |= {"norm": "layernorm", "position": "learned"}  # GPT's shape, so GPT's parts
     if run.experts > 1:
@@ -168,10 +158,15 @@ def _model(run: Run) -> dict[str, Any]:
 
 
 def _training(run: Run) -> dict[str, Any]:
-    training = run.model_dump(
-        include={"seq_len", "global_batch", "precision", "grad_dtype", "optimizer_dtype"},
-        exclude_none=True,
-    )
+    dropout = 0.1 if run.release_year < DROPOUT_UNTIL_YEAR else 0.0
+    usual = {
+        "cross_entropy": "te" if run.release_year >= TE_LOSS_SINCE_YEAR else "unfused",
+        "hidden_dropout": dropout,
+        "attention_dropout": dropout,
+    }
+    stated = {"seq_len", "global_batch", "precision", "grad_dtype", "optimizer_dtype", *usual}
+    stated |= {"fused_grad_accumulation", "param_remainders"}
+    training = usual | run.model_dump(include=stated, exclude_none=True)
     if run.grad_dtype in ("bf16", "fp16"):
         training["grad_dtype"] = "fp16" if run.precision == "fp16" else "bf16"
     if run.experts > 1 and run.capacity_factor is not None:
@@ -184,6 +179,7 @@ def _training(run: Run) -> dict[str, Any]:
         "fused_attention": run.flash_attention,
         "fp8_attention": quantized and run.flash_attention and bool(run.fp8_attention),
         "cuda_graphs": bool(run.cuda_graphs),
+        "real_routing": run.routing == "real",
     }
 
 
@@ -210,6 +206,7 @@ def layout_of(run: Run, job: Job) -> Layout:
         sharding="optimizer" if run.sharding == "fsdp" and run.pp > 1 else run.sharding,
         stage_layers=_stages(run, job, run.pp * vpp),
         cp_comm=run.cp_comm or "p2p",
+        rank_order=run.rank_order or DP_THEN_PP,
         dispatcher=run.dispatcher if run.dispatcher and routed else "alltoall",
         tp_overlap=run.tp_overlap and sequence_parallel and job.model.mla is None,
         dp_overlap=overlaps if run.dp_overlap is None else run.dp_overlap,

@@ -11,8 +11,9 @@ from placer.importers.files.runs import Run
 from placer.spec.layout import Dispatcher, RecomputeModule, even_stages
 from placer.spec.model import MAX_LAYERS
 
-BF16_MOMENTS_SINCE_YEAR = 2025.25
-"""From NeMo 25.04 on, NVIDIA's expert recipes use the precision-aware optimizer if they must."""
+WHOLE_MASTERS_SINCE_YEAR = 2025.67
+"""Since September 2025 Megatron-Bridge names an fp8 recipe even in bf16, and Megatron then keeps
+whole master weights."""
 
 _PHRASES: tuple[tuple[str, object, str], ...] = (
     ("moe_every", 2, "layers alternate"),
@@ -32,7 +33,7 @@ _Cells = Iterator[tuple[str, object]]
 def with_noted_settings(run: Run) -> Run:
     """The run with its blank settings filled. A cell that has a value is never changed."""
     # In turn, since the split of the layers depends on the virtual pipeline that notes may give.
-    for reader in (_from_notes, _recompute, _from_framework, _sized_to_fit, _stage_layers):
+    for reader in (_from_notes, _recompute, _from_framework, _stage_layers):
         for column, value in reader(run):
             if getattr(run, column) is None:
                 run = run.model_copy(update={column: value})
@@ -85,16 +86,8 @@ def _from_framework(run: Run) -> _Cells:
     # Megatron-LM's overlaps are flags: a run that left TP overlap off likely left them all off.
     if "megatron" in run.framework.lower() and not _is_tuned_recipe(run) and not run.tp_overlap:
         yield "dp_overlap", False
-
-
-def _sized_to_fit(run: Run) -> _Cells:
-    unknown = []
-    if _is_tuned_recipe(run) and run.release_year >= BF16_MOMENTS_SINCE_YEAR and run.experts > 1:
-        unknown.append("optimizer_dtype")
-    if _noted(run, "micro.?batch not published"):
-        unknown.append("micro_batch")
-    if unknown:
-        yield "sized_to_fit", tuple(unknown)
+    if "bridge" in run.framework.lower() and run.release_year >= WHOLE_MASTERS_SINCE_YEAR:
+        yield "param_remainders", False
 
 
 def _stage_layers(run: Run) -> _Cells:

@@ -11,6 +11,7 @@ from placer.cli import streams
 from placer.cli.options import (
     ClusterFile,
     GlobalBatch,
+    Headroom,
     Json,
     Nodes,
     SeqLen,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result", bound="BaseModel")
 _FOR_PLAN = (
     *("nodes", "seq_len", "global_batch", "tokens", "gpu_hour_price"),
-    *("stalls_per_node_hour", "stall_time", "time_limit", "workers"),
+    *("stalls_per_node_hour", "stall_time", "headroom", "time_limit", "workers"),
 )
 _FOR_PARAMS = (
     "params",
@@ -67,6 +68,7 @@ def check(
     megatron_release: Annotated[
         str, option("0.21|0.15", "The release whose rules and defaults apply.")
     ] = "0.21",
+    headroom: Headroom = None,
     time_limit: TimeLimit = None,
     as_json: Json = False,
 ) -> None:
@@ -86,6 +88,7 @@ def check(
             set=_pairs(settings or []),
             nodes=nodes,
             megatron_release=megatron_release,
+            headroom=headroom,
             time_limit=time_limit,
             progress=progress,
         )
@@ -188,6 +191,7 @@ def bandwidth(
         str | None, option("RATE", "How often one node of a lossy RoCE fabric stalls.")
     ] = None,
     stall_time: Annotated[str | None, option("SECONDS", "How long a stall lasts.")] = None,
+    headroom: Headroom = None,
     time_limit: Annotated[float | None, option("SECONDS", "For each search; 5 by default.")] = None,
     workers: Annotated[
         int | None, option("N", "Searches at once; by default one a core, up to 8.")

@@ -57,6 +57,9 @@ def path_argument(metavar: str, meaning: str) -> Any:
     return typer.Argument(parser=path, metavar=metavar, help=meaning)
 
 
+Headroom = Annotated[
+    str | None, option("SHARE", "The share of usable memory to leave free: 5% by default, or 0.")
+]
 ModelFile = Annotated[
     Path,
     path_argument(

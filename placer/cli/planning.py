@@ -11,6 +11,7 @@ from placer.cli.options import (
     ClusterFile,
     GlobalBatch,
     Gpus,
+    Headroom,
     Json,
     ModelFile,
     Nodes,
@@ -40,6 +41,8 @@ def solve(
     objective: Annotated[
         Literal["step-time", "exposed-comm"], typer.Option(help="What to minimise.")
     ] = "step-time",
+    headroom: Headroom = None,
+    pick: Annotated[int, option("N", "Give the N-th listed plan whole; 1 is the winner.")] = 1,
     time_limit: TimeLimit = None,
     out: Out = None,
     as_json: Json = False,
@@ -60,6 +63,8 @@ def solve(
             gpus=gpus,
             top=top,
             objective=objective,
+            headroom=headroom,
+            pick=pick,
             layout=layout,
             time_limit=time_limit,
             progress=progress,
@@ -122,6 +127,9 @@ def place(
 def replan(
     plan: PlanFile,
     exclude: Annotated[list[str], option("HOSTLIST", "The nodes to do without; may be repeated.")],
+    headroom: Annotated[
+        str | None, option("SHARE", "As for solve; the plan's own by default.")
+    ] = None,
     time_limit: TimeLimit = None,
     out: Out = None,
     as_json: Json = False,
@@ -132,5 +140,7 @@ def replan(
     and says whether the checkpoint must be resharded.
     """
     with show_progress("reading the plan") as progress:
-        new = placer.replan(plan, exclude, time_limit=time_limit, progress=progress)
+        new = placer.replan(
+            plan, exclude, headroom=headroom, time_limit=time_limit, progress=progress
+        )
     deliver(new, out, as_json)

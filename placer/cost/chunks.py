@@ -83,7 +83,9 @@ class Blocks:
         self._layers: dict[tuple[LayerKind, bool], Block] = {}
         self._ends: dict[bool, tuple[Block, Block]] = {}
         self._runs: dict[tuple[int, int, int], Chunk] = {}
-        self.logit_bytes = ends.logit_bytes(ops)
+        self.distinct_weights = {
+            kind: sum(part.distinct_weights(ops.layout) for part in kind) for kind in stack.counts
+        }
         self.buffer_bytes = max(part.buffer_bytes(ops) for part in stack.sublayers)
 
     def layer(self, kind: LayerKind, recomputed: bool = False) -> Block:

@@ -12,6 +12,8 @@ from placer.spec.units import GIB
 
 
 def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
+    """The best guess, which no headroom enters."""
+    cost = cost.with_headroom(0.0)
     layout, training = workload.layout, cost.job.training
     step_s = workload.step_s(routes)
     tokens_per_s = training.global_batch * training.seq_len / step_s / layout.gpus
@@ -32,6 +34,7 @@ def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
 
 
 def stage_memory(cost: CostModel, layout: Layout) -> list[StageMemory]:
+    cost = cost.with_headroom(0.0)
     ranks = cost.footprint(layout).ranks(cost.blocks(layout).chunks(layout).each)
     return [
         StageMemory(

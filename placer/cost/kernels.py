@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from placer.spec.profile import Profile
 from placer.spec.training import NEWEST_SOFTWARE_YEAR, Precision, Training
-from placer.spec.units import US
+from placer.spec.units import MIB, US
 
 TILE_ROWS, TILE_COLUMNS = 128, 256
 """The output tile of a large cuBLAS GEMM."""
@@ -37,14 +37,18 @@ class Software(NamedTuple):
     age_years: float
     fused: bool
     """Before 2024, RMSNorm, rotary embeddings and gated activations were plain PyTorch, which
-    saves each intermediate tensor; runs used dropout; and most waited for every TP collective."""
+    saves each intermediate tensor, and most runs waited for every TP collective."""
     scatters_sends: bool
     """Each TP rank sends only a share of an activation to the next stage. Megatron-LM's
     `scatter_gather_tensors_in_pipeline` did not move to Megatron Core, in April 2023."""
+    keeps_head_gradient: bool
+    """Since August 2025 the output layer too takes its placeholder gradient from Transformer
+    Engine's `get_dummy_wgrad`, which never frees it."""
 
     @classmethod
     def of(cls, year: float) -> "Software":
-        return cls(max(0.0, NEWEST_SOFTWARE_YEAR - year), year >= 2024.0, year < 2023.25)
+        age_years = max(0.0, NEWEST_SOFTWARE_YEAR - year)
+        return cls(age_years, year >= 2024.0, year < 2023.25, year >= 2025.6)
 
     def slowed(self, share_a_year: float) -> float:
         """The factor on a time that each year of age lengthens by this share."""
@@ -59,6 +63,9 @@ class Kernels:
         self.software = software = Software.of(training.software_year)
         self.operand_bytes = OPERAND_BYTES[training.precision]
         self.quantized = training.quantized
+        self.since_hopper = profile.gpu.compute_capability >= 90
+        self.gemm_workspace_bytes = (32 if self.since_hopper else 4) * MIB
+        """For each stream, from Transformer Engine's `get_cublas_workspace_size_bytes`."""
         speed = tuning.compute_scale
         self.host_s_per_us = US / speed
         """What one microsecond of the host's constants takes on this cluster."""

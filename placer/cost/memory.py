@@ -4,7 +4,9 @@ import functools
 import math
 from typing import NamedTuple
 
+from placer.cost.blocks import ends
 from placer.cost.chunks import Blocks, Chunk, parameters_of
+from placer.cost.operations import Operations
 from placer.cost.pipeline import PathBounds
 from placer.cost.schedule import Schedule
 from placer.cost.state import ParameterBytes, Parameters
@@ -15,8 +17,11 @@ from placer.spec.units import GIB, MIB
 BACKWARD_SHARE = 0.5
 """The gradients alive inside a layer's backward pass, over what the layer saved: a gated MLP's
 three tensors."""
-USERBUFFERS = 8
-"""Whole-sequence activations that Transformer Engine keeps for tensor-parallel overlap."""
+GATHER_BUFFERS, SCATTER_BUFFERS, OVERLAP_STREAMS = 8, 4, 3
+"""Whole-sequence activations, and GEMM streams, that Transformer Engine's `initialize_ub` sets up
+for tensor-parallel overlap."""
+TORCH_WORKSPACE_BYTES = 2 * 32 * MIB
+"""PyTorch's cuBLAS workspace, for the forward and for the backward thread."""
 GATHERED_LAYERS = 2
 """FSDP holds the layer that runs and the one that it prefetches."""
 NEWTON_STEPS = 3
@@ -38,6 +43,18 @@ def limit_bytes(profile: Profile) -> float:
     return free_bytes / (1 + tuning.fragmentation)
 
 
+def _communication_bytes(layout: Layout, ops: Operations) -> float:
+    # An activation and a gradient may be on their way in while a pass runs.
+    size = 2 * ops.hidden_bytes if layout.pp > 1 else 0.0
+    whole_bytes = ops.hidden_bytes * layout.tp
+    if layout.sequence_parallel:
+        size += whole_bytes  # Megatron's global buffer, into which the head's input is gathered.
+    if layout.tp_overlap:
+        size += whole_bytes * (GATHER_BUFFERS * ops.kernels.operand_bytes / 2 + SCATTER_BUFFERS)
+        size += OVERLAP_STREAMS * ops.kernels.gemm_workspace_bytes
+    return size
+
+
 class Footprint:
     """What a layout's ranks hold, whichever layers each is given."""
 
@@ -54,20 +71,34 @@ class Footprint:
         self.table = ops.vocab // layout.tp * ops.model.hidden
         self._tables = 1 if ops.model.tied_embeddings else 2
         layers = [blocks.layer(kind) for kind in kinds]
-        if layout.sharding == "fsdp":
-            unit = GATHERED_LAYERS * max(layer.parameters.held for layer in layers)
-            self.buffer_bytes = (unit + self._tables * self.table) * (2 + sizes.gradient)
-        else:
-            # Fused gradient accumulation leaves one dummy gradient of each weight's shape.
-            self.buffer_bytes = 2 * max(layer.parameters.trained_dense for layer in layers)
-        if layout.sequence_parallel:
-            copies = 1 + (USERBUFFERS if layout.tp_overlap else 0)
-            self.buffer_bytes += copies * ops.hidden_bytes * layout.tp
-        self.buffer_bytes += blocks.buffer_bytes
         whole_bytes = max(unrecomputed.layer(kind).saved_bytes for kind in kinds)
         kept_bytes = 0 if layout.recompute == "full" else max(x.saved_bytes for x in layers)
         self.backward_bytes = (1 + BACKWARD_SHARE) * whole_bytes - kept_bytes
         """What one layer's backward pass adds: its gradients, and what it recomputes."""
+        self.buffer_bytes = _communication_bytes(layout, ops) + blocks.buffer_bytes
+        """What every rank holds between steps, beside its state."""
+        self.buffer_bytes += TORCH_WORKSPACE_BYTES + ops.kernels.gemm_workspace_bytes
+        self.first_bytes = self.last_bytes = 0.0
+        """What the first and the last rank hold beyond that."""
+
+        # A weight's gradient is made in 16 bits and then freed. If accumulation is fused, autograd
+        # is given a placeholder instead, and one of each shape is kept for good.
+        weights, fsdp = blocks.distinct_weights, layout.sharding == "fsdp"
+        fused = ops.training.fused_grad_accumulation and not fsdp
+        if fused:
+            main = max(weights[kind] for kind in blocks.stack.main_kinds)
+            self.buffer_bytes += 2 * main
+            self.first_bytes = 2 * (max(weights.values()) - main)
+        else:
+            self.backward_bytes += 2 * max(weights.values())
+        if fused and ops.software.keeps_head_gradient:
+            self.last_bytes = 2 * self.table
+        in_loss_bytes, in_head_bytes = ends.loss_bytes(ops)
+        self.loss_bytes = max(in_loss_bytes, in_head_bytes + 2 * self.table - self.last_bytes)
+        """The peak from the logits to the output layer's backward pass."""
+        if fsdp:
+            unit = GATHERED_LAYERS * max(layer.parameters.held for layer in layers)
+            self.buffer_bytes += (unit + self._tables * self.table) * (2 + sizes.gradient)
 
     def state(self, held: Parameters, tables: int = 0) -> tuple[float, float, float]:
         """Weights, gradients and optimizer state. The vocabulary's `tables` stay in 16 bits."""
@@ -88,11 +119,12 @@ class Footprint:
         # when a microbatch's activations, or all of them, have been freed.
         passing = max(
             self.backward_bytes,
-            self._blocks.logit_bytes if last else 0,
+            self.loss_bytes if last else 0,
             2 * self.table - saved[0] if first else 0,
             held.shard(self.layout).trained * self.sizes.gradient_copy - activations,
         )
-        return RankBytes(*state, activations, self.buffer_bytes + passing)
+        resting = self.buffer_bytes + first * self.first_bytes + last * self.last_bytes
+        return RankBytes(*state, activations, resting + passing)
 
     def ranks(self, chunks: list[Chunk]) -> list[RankBytes]:
         pp = self.layout.pp
@@ -197,8 +229,10 @@ class Capacity:
         room = [free_bytes] * paths.pp
         # Each end's table is in 16 bits, which some quantized weights exceed.
         spare_bytes = footprint.table * max(0.0, footprint.sizes.weight - 2)
-        room[0] -= sum(footprint.state(paths.embedding.parameters)) - spare_bytes
+        room[0] -= (
+            sum(footprint.state(paths.embedding.parameters)) - spare_bytes + footprint.first_bytes
+        )
         head = blocks.ends(paths.pp > 1)[1]
         room[-1] -= sum(footprint.state(head.parameters)) - spare_bytes + head.saved_bytes
-        room[-1] -= max(0.0, paths.blocks.logit_bytes - footprint.backward_bytes)
+        room[-1] -= max(0.0, footprint.loss_bytes - footprint.backward_bytes) + footprint.last_bytes
         return room

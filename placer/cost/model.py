@@ -31,6 +31,12 @@ from placer.spec.units import BYTES_PER_S_PER_GBPS
 
 BLOCK_KEYS = ("tp", "cp", "micro_batch", "sequence_parallel", "cp_comm", "tp_overlap")
 """The layout keys that any block's work depends on, beside recompute and its sublayers' keys."""
+DEFAULT_HEADROOM = 0.05
+"""Peaks of real sizes are predicted up to 2.5% low, and published runs lose up to 4% more to
+fragmentation than a profile allows for. docs/cost-model.md has the readings."""
+PLANNED_IMBALANCE = 1.25
+"""The busiest GPU's routed tokens, over the mean, that a plan with headroom has room for. It is
+the capacity factor of Switch Transformers (arXiv 2101.03961)."""
 
 
 @dataclass(frozen=True)
@@ -84,19 +90,42 @@ class CostModel:
     """One job on one kind of hardware."""
 
     def __init__(
-        self, job: Job, profile: Profile, fabric: Fabric, conventions: Conventions
+        self,
+        job: Job,
+        profile: Profile,
+        fabric: Fabric,
+        conventions: Conventions,
+        headroom: float = 0.0,
     ) -> None:
+        """With `headroom`, a layout fits only if it leaves that share of memory free, and does so
+        at a router imbalance of `PLANNED_IMBALANCE`. No time changes."""
+        self.fabric, self.headroom = fabric, headroom
         self.job, self.profile, self.conventions = job, profile, conventions
         self.stack = stack_of(job.model)
         self.sizes = conventions.parameter_bytes
         self.kernels = Kernels(profile, job.training)
         self.links = Links(profile, fabric)
-        self.limit_bytes = limit_bytes(profile)
+        self.limit_bytes = limit_bytes(profile) * (1 - headroom)
         self._nics = Nics(fabric.nics_per_node, fabric.nic_speed_gbps * BYTES_PER_S_PER_GBPS)
         self._domain_gpus = profile.domain_gpus
         keys = {key for part in self.stack.sublayers for key in part.layout_keys}
         self._block_key = operator.attrgetter(*keys.union(BLOCK_KEYS, ["recompute_modules"]))
         self._blocks: dict[object, Blocks] = {}
+        self._by_headroom = {headroom: self}
+        self._least_imbalance = PLANNED_IMBALANCE if headroom and self.stack.has_experts else 1.0
+
+    def with_headroom(self, headroom: float) -> "CostModel":
+        if headroom not in self._by_headroom:
+            other = CostModel(self.job, self.profile, self.fabric, self.conventions, headroom)
+            if other._least_imbalance == self._least_imbalance:
+                other._blocks = self._blocks
+            other._by_headroom, self._by_headroom[headroom] = self._by_headroom, other
+        return self._by_headroom[headroom]
+
+    def fits(self, layout: Layout) -> bool:
+        return self.footprint(layout).fits(
+            self.blocks(layout).chunks(layout).each, self.limit_bytes
+        )
 
     def workload(self, layout: Layout) -> Workload:
         blocks, schedule = self.blocks(layout), self.schedule(layout, layout.vpp)
@@ -113,7 +142,8 @@ class CostModel:
         return Workload(layout, compute_s, _compute_s(idle) * straggling, transfers, self.links)
 
     def operations(self, layout: Layout) -> Operations:
-        return Operations(self.job, self.kernels, layout, self.conventions.padded_vocab(layout.tp))
+        vocab, least = self.conventions.padded_vocab(layout.tp), self._least_imbalance
+        return Operations(self.job, self.kernels, layout, vocab, least)
 
     def schedule(self, layout: Layout, vpp: int) -> Schedule:
         microbatches = layout.microbatches(self.job.training.global_batch)

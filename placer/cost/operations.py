@@ -40,16 +40,22 @@ def in_turn(*parts: Work) -> Work:
 class Operations:
     """Operations on one microbatch, under one layout."""
 
-    def __init__(self, job: Job, kernels: Kernels, layout: Layout, vocab: int) -> None:
+    def __init__(
+        self, job: Job, kernels: Kernels, layout: Layout, vocab: int, least_imbalance: float
+    ) -> None:
         self.model, self.training = job.model, job.training
         self.kernels, self.software, self.layout = kernels, kernels.software, layout
         self.vocab = vocab
         """With the trainer's padding."""
+        self.least_imbalance = least_imbalance
+        """The router imbalance that saved bytes allow for, whatever the job says."""
         self.tokens = job.training.seq_len * layout.micro_batch / layout.cp
         self.own_tokens = self.tokens / layout.tp if layout.sequence_parallel else self.tokens
         """The tokens that this GPU holds between the tensor-parallel regions."""
         self.hidden_bytes = 2 * self.own_tokens * job.model.hidden
         """One activation between layers, which is also what a pipeline sends."""
+        self.mask_bytes = self.hidden_bytes / 2 if job.training.hidden_dropout else 0.0
+        """Dropout saves one byte for each value of such an activation."""
         self._gradient_bytes = 4 if job.training.grad_dtype == "fp32" else 2
 
     def elementwise(
@@ -63,8 +69,7 @@ class Operations:
         return self.elementwise(4 * elements, 6 * elements, (6 if upcast else 2) * elements)
 
     def residual(self) -> Work:
-        dropout_mask_bytes = 0 if self.software.fused else self.hidden_bytes / 2
-        return self.elementwise(3 * self.hidden_bytes, 3 * self.hidden_bytes, dropout_mask_bytes)
+        return self.elementwise(3 * self.hidden_bytes, 3 * self.hidden_bytes, self.mask_bytes)
 
     def activation(self, elements: float) -> Work:
         """The MLP's activation function, with an output of `elements`."""

@@ -4,34 +4,39 @@ import numpy as np
 
 from placer.cost.blocks.stack import count_parameters
 from placer.cost.estimate import estimate, group_traffic, stage_memory
-from placer.planner.assumptions import assumptions
+from placer.planner.assumptions import assumptions, warnings
 from placer.planner.hints import hints
 from placer.planner.likely_error import likely_error
-from placer.planner.losers import why_lost
 from placer.planner.plan import Plan
+from placer.planner.runners_up import complexity, why_lost
 from placer.search.candidates import Placed
 from placer.spec.estimate import Estimate
 from placer.spec.plan import Alternative, PlacementReport, SolverReport
 from placer.trainers.megatron.flags import megatron_args
 
 
-def assemble(plans: list[Placed], solver: SolverReport | None = None) -> Plan:
-    """The first is the plan, and the rest are its runners-up."""
-    best = plans[0]
+def assemble(plans: list[Placed], solver: SolverReport | None = None, pick: int = 1) -> Plan:
+    """The plan at place `pick` of a list that has the best first. The rest are its alternatives."""
+    best = plans[pick - 1]
     cost, workload, traffic, objective = best.candidate
     job, cluster, layout = cost.job, traffic.network.cluster, workload.layout
-    won, error = _estimate(best), likely_error(job, cluster.profile)
-    alternatives = []
-    for other in plans[1:]:
-        lost, other_layout = _estimate(other), other.candidate.workload.layout
-        alternatives.append(
-            Alternative(
-                layout=other_layout,
-                estimate=lost,
-                why_lost=why_lost(layout, won, other_layout, lost, objective),
-                within_error=abs(lost.step_s / won.step_s - 1) <= error.median,
-            )
+    priced = [(each.candidate.workload.layout, _estimate(each)) for each in plans]
+    error = likely_error(job, cluster.profile)
+    listed = [
+        Alternative(
+            layout=other,
+            estimate=its,
+            why_lost=why_lost(*priced[0], other, its, objective) if place > 1 else "it won",
+            within_error=abs(its.step_s / priced[0][1].step_s - 1) <= error.median,
+            pick=place,
         )
+        for place, (other, its) in enumerate(priced, start=1)
+    ]
+    close = [each for each in listed if each.within_error]
+    roomiest = min(close, key=lambda each: each.estimate.peak_memory_gib)
+    simplest = min(close, key=lambda each: complexity(each.layout))
+    won = listed.pop(pick - 1).estimate
+    alarms = warnings(best, won, solver.headroom if solver else None)
     return Plan(
         parameters=count_parameters(job.model, job.training.seq_len),
         layout=layout,
@@ -40,12 +45,16 @@ def assemble(plans: list[Placed], solver: SolverReport | None = None) -> Plan:
         estimate=won,
         solver=solver,
         megatron_args=megatron_args(job, layout, cluster),
-        alternatives=alternatives,
+        alternatives=listed,
         memory=stage_memory(cost, layout),
         groups=group_traffic(cost, workload, best.routes),
         placement=_placement(best, won),
         likely_error=error,
-        assumptions=assumptions(best, won),
+        assumptions=[*alarms, *assumptions(best)],
+        warnings=alarms,
+        pick=pick,
+        roomiest=roomiest.pick if len(close) > 1 else None,
+        simplest=simplest.pick if len(close) > 1 else None,
         hints=hints(best),
         job=job,
         cluster=cluster,

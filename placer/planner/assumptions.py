@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from placer.cost.model import DEFAULT_HEADROOM, PLANNED_IMBALANCE
 from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
@@ -11,17 +12,35 @@ from placer.spec.estimate import Estimate
 from placer.spec.training import NEWEST_SOFTWARE_YEAR
 from placer.spec.tuning import SCALES
 from placer.trainers import violations
-from placer.trainers.megatron.flags import megatron_caveats
+from placer.trainers.megatron.flags import megatron_caveats, megatron_refusals
 
-TIGHT_SHARE = 0.97
-"""Of the memory limit. Peaks are predicted to about 3%."""
+LARGE_BUBBLE = 0.25
+TIGHT = "Memory is tight"
 
 
-def assumptions(placed: Placed, estimate: Estimate) -> list[str]:
+def warnings(placed: Placed, estimate: Estimate, headroom: float | None) -> list[str]:
+    """`headroom` is what was asked for. A plan that has less than the default is tight even so."""
+    cost, layout = placed.candidate.cost, placed.candidate.workload.layout
+    found = megatron_refusals(cost.job)
+    wanted = max(headroom or 0.0, DEFAULT_HEADROOM)
+    if estimate.fits and not cost.with_headroom(wanted).fits(layout):
+        free = 1 - estimate.peak_memory_gib / estimate.memory_limit_gib
+        if free < wanted:
+            lack = f"{free:.1%} is free, where {100 * wanted:.3g}% is advised"
+        else:
+            lack = f"a router imbalance of {PLANNED_IMBALANCE} would take up its headroom"
+        found.append(f"{TIGHT}: {lack}, so this plan may run out of memory. Try a few steps first.")
+    if (share := estimate.bubble_s / estimate.step_s) > LARGE_BUBBLE:
+        found.append(
+            f"The pipeline bubble is {share:.0%} of the step. A larger global_batch, or fewer "
+            "nodes, would use each GPU better."
+        )
+    return found
+
+
+def assumptions(placed: Placed) -> list[str]:
     job, cluster = placed.candidate.cost.job, placed.candidate.traffic.network.cluster
-    tight = estimate.fits and estimate.peak_memory_gib > TIGHT_SHARE * estimate.memory_limit_gib
     return [
-        *["Memory is tight: try a few steps first, or raise the profile's fragmentation."] * tight,
         *_about_nodes(placed),
         *job.assumed,
         *cluster.assumed,
@@ -107,6 +126,8 @@ def _about_training(placed: Placed) -> Iterator[str]:
     stack = "current software" if year >= NEWEST_SOFTWARE_YEAR else f"software of {int(year)}"
     yield f"Well-tuned {stack}; data loading, evaluation and checkpoints take no time."
     if job.model.moe and not training.capacity_factor and training.router_imbalance == 1:
-        yield "Routing is balanced, as in benchmarks; set training.router_imbalance for real data."
+        yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
+    if job.model.moe and not any("--moe-aux-loss-coeff" in w for w in job.launch.megatron_args):
+        yield "The balancing loss is a usual one; your own in launch.megatron_args replaces it."
     if layout.vpp > 1 and len(set(layout.stage_layers[1:-1])) > 1:
         yield "Uneven interleaved chunks are priced at the pace of the fullest, an upper bound."

@@ -1,29 +1,34 @@
 """What `evaluate` assumes for the layout keys that are left out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from placer.errors import InputError, NoPlanError
+from placer.spec.cluster import Fabric
 from placer.spec.job import Job
 from placer.spec.layout import DEFAULT_MODULES, Layout, even_stages
 from placer.spec.pins import Pins
 from placer.spec.profile import Profile
-from placer.trainers import RULES
+from placer.spec.rules import Rule
+from placer.trainers import RULES, rules_on
 
 _LIST_KEYS = ("recompute_modules", "stage_layers")
 _OVERLAP_KEYS = ("tp_overlap", "dp_overlap", "pp_overlap", "ep_overlap")
 
 
-def complete_layout(job: Job, profile: Profile, gpus: int, pins: Pins) -> Layout:
+def complete_layout(
+    job: Job, profile: Profile, gpus: int, pins: Pins, fabric: Fabric | None = None
+) -> Layout:
     """The one layout that these pins stand for on `gpus` GPUs. It may still break rules."""
     keys = _single_values(pins)
     keys["dp"] = _data_parallel(keys, gpus)
     keys.setdefault("sequence_parallel", keys.get("tp", 1) > 1)
     _complete_stages(keys, job.model.layers)
     _complete_recompute(keys)
-    layout = Layout(**keys)
+    layout, rules = Layout(**keys), rules_on(fabric) if fabric else RULES
     for overlap in _OVERLAP_KEYS:
         if overlap not in keys:
-            layout = _turned_on_if_legal(job, layout, profile, overlap)
+            layout = _turned_on_if_legal(job, layout, profile, overlap, rules)
     return layout
 
 
@@ -77,7 +82,9 @@ def _complete_recompute(keys: dict[str, Any]) -> None:
         keys["recompute_modules"] = DEFAULT_MODULES
 
 
-def _turned_on_if_legal(job: Job, layout: Layout, profile: Profile, overlap: str) -> Layout:
+def _turned_on_if_legal(
+    job: Job, layout: Layout, profile: Profile, overlap: str, rules: Sequence[Rule]
+) -> Layout:
     turned_on = layout.model_copy(update={overlap: True})
-    concerned = (rule for rule in RULES if overlap in rule.reads)
+    concerned = (rule for rule in rules if overlap in rule.reads)
     return layout if any(rule.broken(job, turned_on, profile) for rule in concerned) else turned_on

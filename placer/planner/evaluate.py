@@ -44,8 +44,8 @@ def evaluate(
     node_gpus = resolved.profile.gpus_per_node
     gpus = gpus or (_part_of_a_node(job, node_gpus) if len(order) == 1 else len(order) * node_gpus)
     _check_chunks(job, resolved)
-    whole = complete_layout(job, resolved.profile, gpus, job.layout)
-    if broken := violations(job, whole, resolved.profile):
+    whole = complete_layout(job, resolved.profile, gpus, job.layout, resolved.fabric)
+    if broken := violations(job, whole, resolved.profile, resolved.fabric):
         raise _illegal(why for _, why in broken)
     cost, network = cost_model(job, resolved.profile, resolved.fabric), Network(resolved)
     candidate = Candidate(cost, cost.workload(whole), JobTraffic(job.model, whole, network))

@@ -1,10 +1,12 @@
 """What the planner's functions accept, and the checks that they share."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from placer.cost.model import DEFAULT_HEADROOM
 from placer.errors import InputError
 from placer.importers.files.job import load_job, load_pins
 from placer.importers.files.text import PathLike
@@ -14,6 +16,7 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.model import Model
 from placer.spec.pins import Pins
+from placer.spec.units import shown
 
 JobSource = PathLike | Mapping[str, Any] | Job | Model
 ClusterSource = PathLike | Mapping[str, Any] | Cluster
@@ -86,3 +89,15 @@ def check_count(option: str, value: object) -> None:
 def check_time_limit(limit_s: object) -> None:
     if limit_s is not None and not (isinstance(limit_s, int | float) and limit_s >= 0):
         raise InputError(f"--time-limit must be a number of seconds, not {limit_s!r}")
+
+
+def read_headroom(given: float | str | None, default: float | None = None) -> float:
+    """A share, from 0.05 or "5%"."""
+    if given is None:
+        return DEFAULT_HEADROOM if default is None else default
+    text, share = str(given).strip(), math.nan
+    with contextlib.suppress(ValueError):
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+    if not 0 <= share < 1:
+        raise InputError(f"--headroom is {shown(given)}; write a share under 100%, as 5% or 0.05")
+    return share

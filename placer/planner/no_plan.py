@@ -8,11 +8,10 @@ from placer.cost.model import CostModel
 from placer.planner.lightest import lightest_layout
 from placer.planner.remedies import remedies
 from placer.search.clock import Clock
-from placer.search.feasibility import first_fit, first_in, space_on
+from placer.search.feasibility import first_in, space_on
 from placer.search.layout.space import Sizes, Space
 from placer.spec.cluster import Cluster
 from placer.spec.estimate import StageMemory
-from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.units import GIB
 from placer.trainers import cost_model
@@ -21,15 +20,10 @@ MOST_REASONS = 3
 DEGREES = ("tp", "cp", "pp", "dp")
 
 
-def any_fit(job: Job, cluster: Cluster, sizes: Sizes) -> Layout | None:
-    """Some legal layout that fits in memory and in the racks, with no regard to speed."""
-    return first_fit(cost_model(job, cluster.profile, cluster.fabric), cluster, sizes)
-
-
 def explain(cost: CostModel, cluster: Cluster, sizes: Sizes, clock: Clock) -> str:
     where = f"{sizes.most} GPU{'s' * (sizes.most > 1)}"
     where = f"up to {where}" if sizes.least < sizes.most else where
-    boundless = cost_model(cost.job, cluster.profile, cluster.fabric)
+    boundless = cost_model(cost.job, cluster.profile, cluster.fabric, cluster.libraries)
     boundless.limit_bytes = 2.0**100
     space = space_on(cost, cluster, sizes)
     legal = first_in(boundless, space)

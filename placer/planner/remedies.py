@@ -20,7 +20,7 @@ def remedies(cost: CostModel, cluster: Cluster, sizes: Sizes, clock: Clock) -> I
     """Once the clock is up, nothing more is tried."""
 
     def with_job(job: Job) -> Layout | None:
-        changed = cost_model(job, cluster.profile, cluster.fabric)
+        changed = cost_model(job, cluster.profile, cluster.fabric, cluster.libraries)
         return None if clock.is_up() else first_fit(changed, cluster, sizes)
 
     def fits_on(other: Sizes) -> bool:

@@ -21,6 +21,7 @@ def replan(
     plan: PlanSource,
     exclude: inputs.HostsSource,
     *,
+    headroom: float | str | None = None,
     time_limit: float | None = None,
     out: PathLike | None = None,
     progress: Progress | None = None,
@@ -28,14 +29,16 @@ def replan(
     """A plan that resumes the run without these nodes, at the same global batch.
 
     With spares it keeps the layout and moves the fewest nodes. Without, it prefers to change only
-    DP. `change` says what was done. Raises `NoPlanError` if nothing fits on the nodes left.
+    DP, with the plan's own `headroom` unless another is given. `change` says what was done.
+    Raises `NoPlanError` if nothing fits on the nodes left.
     """
     old = as_plan(plan)
     inputs.check_time_limit(time_limit)
     lists = [exclude] if isinstance(exclude, str) else exclude
     dead = {host for each in lists for host in inputs.known_hosts([each], old.cluster, "--exclude")}
     cluster, notes = _without(old, dead)
-    run = Run(old.job, Network(cluster), Clock(time_limit), progress)
+    share = inputs.read_headroom(headroom, old.solver.headroom if old.solver else None)
+    run = Run(old.job, Network(cluster), Clock(time_limit), progress, share)
     with run.clock.catching_interrupt():
         new, more = _with_spares(old, run) or shrink(old, run)
     keys = [key for key, value in new.layout if value != getattr(old.layout, key)]

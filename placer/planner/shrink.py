@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from placer.errors import NoPlanError
-from placer.planner.no_plan import any_fit
 from placer.planner.plan import Plan
 from placer.planner.solve import DEFAULT_TOP, Run
 from placer.search.solver import Solution
@@ -71,22 +70,23 @@ def _options(old: PlanData, run: Run) -> list[_Option]:
     pins = _dropped(old.job.layout, ["dp"])
     same_shards = pins.overridden_by(_pinned(old.layout, CHECKPOINT_KEYS))
     scopes = {_but_dp(old.layout): 1, same_shards: 1, pins: DEFAULT_TOP}
-    found = (_attempt(run, _with_pins(old.job, scope), top) for scope, top in scopes.items())
+    runs = [(run.of(_with_pins(old.job, scope)), top) for scope, top in scopes.items()]
+    roomy = [(each, top, cost) for each, top in runs if (cost := each.roomy_cost(run.any_size()))]
+    # A small change is no gain if it gives up headroom that a wider one keeps.
+    most = max((cost.headroom for *_, cost in roomy), default=0.0)
+    found = (_attempt(each, top) for each, top, cost in roomy if cost.headroom == most)
     if options := [option for option in found if option]:
         return options
-    free = Run(_with_pins(old.job, Pins()), run.network, run.clock, run.progress)
+    free = run.of(_with_pins(old.job, Pins()))
     try:
         return [_Option(free, free.best(free.any_size(), "step-time", DEFAULT_TOP))]
     except NoPlanError as error:
         raise NoPlanError("\n".join([str(error), *_nearby_batch(old, run, None)])) from None
 
 
-def _attempt(run: Run, job: Job, top: int) -> _Option | None:
-    if any_fit(job, run.network.cluster, run.any_size()) is None:
-        return None
-    other = Run(job, run.network, run.clock, run.progress)
+def _attempt(run: Run, top: int) -> _Option | None:
     try:
-        return _Option(other, other.best(other.any_size(), "step-time", top))
+        return _Option(run, run.best(run.any_size(), "step-time", top))
     except NoPlanError:
         return None
 
@@ -190,7 +190,9 @@ def _nearby_batch(old: PlanData, run: Run, chosen: _Option | None) -> Iterator[s
             return
         pins = _but_dp(layout).model_copy(update={"dp": (dp,)})
         changed = training.model_copy(update={"global_batch": nearby})
-        offer = _attempt(run, old.job.model_copy(update={"training": changed, "layout": pins}), 1)
+        other = run.of(old.job.model_copy(update={"training": changed, "layout": pins}))
+        roomy = other.roomy_cost(run.any_size())
+        offer = _attempt(other, 1) if roomy and (roomy is other.cost or not chosen) else None
         if offer is None:
             continue
         gain = nearby / offer.step_s / (batch / chosen.step_s) - 1 if chosen else None

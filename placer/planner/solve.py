@@ -1,26 +1,33 @@
 """Choose the layout and the mapping."""
 
+import functools
 from typing import get_args
 
+from placer.cost.model import CostModel
 from placer.errors import InputError, NoPlanError
 from placer.fabric.network import Network
 from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.assemble import assemble
 from placer.planner.early import checked_inputs
+from placer.planner.hints import LEAST_GAIN, library_hint
 from placer.planner.no_plan import explain
 from placer.planner.plan import Plan
+from placer.search.candidates import Placed
 from placer.search.clock import Clock
 from placer.search.feasibility import first_fit
 from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
-from placer.search.solver import Progress, Solution, search
+from placer.search.solver import Progress, Solution, quick_search, search
+from placer.spec.cluster import Library
 from placer.spec.job import Job
+from placer.spec.pins import Pins
 from placer.spec.plan import Objective, SolverReport
 from placer.trainers import cost_model
 
 DEFAULT_TOP = 5
+LEAST_HEADROOM = 0.01
 
 
 def solve(
@@ -34,29 +41,41 @@ def solve(
     top: int = DEFAULT_TOP,
     objective: Objective = "step-time",
     layout: inputs.LayoutSource = None,
+    headroom: float | str | None = None,
+    pick: int = 1,
     time_limit: float | None = None,
     out: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Plan:
     """The best plan on exactly `nodes` nodes, or else on as many as is fastest.
 
-    `top` counts the winner. After `time_limit` seconds, or Ctrl-C, the best plan so far is returned
-    with its gap. Raises `NoPlanError` if nothing fits.
+    It leaves `headroom` of the usable memory free, 0.05 by default, unless no plan can. `top`
+    counts the winner, and `pick` is the place among those of the plan to return. After
+    `time_limit` seconds, or Ctrl-C, the best plan so far is returned with its gap. Raises
+    `NoPlanError` if nothing fits.
     """
     if objective not in get_args(Objective):
         raise InputError(f"--objective must be step-time or exposed-comm, not {objective!r}")
     inputs.check_count("--top", top)
+    inputs.check_count("--pick", pick)
+    if pick > top:
+        raise InputError(f"--pick {pick} is past the {top} plans that are listed; add --top {pick}")
+    share = inputs.read_headroom(headroom)
     inputs.check_time_limit(time_limit)
     job = inputs.pinned_job(model, layout, seq_len, global_batch)
     job, resolved = checked_inputs(job, cluster, out)
     asked = inputs.asked_gpus(resolved, nodes, gpus)
-    run = Run(job, Network(resolved), Clock(time_limit), progress)
+    run = Run(job, Network(resolved), Clock(time_limit), progress, share)
     with run.clock.catching_interrupt():
         if asked is None and objective != "step-time":
             # Alone, this objective would choose the fewest nodes that fit.
             asked = run.best(run.any_size(), "step-time", 1).plans[0].candidate.workload.layout.gpus
-        solution = run.best(Sizes.exactly(asked) if asked else run.any_size(), objective, top)
-    plan = run.plan(solution)
+        sizes = Sizes.exactly(asked) if asked else run.any_size()
+        solution = run.best(sizes, objective, top)
+        if pick > len(solution.plans):
+            found = len(solution.plans)
+            raise InputError(f"--pick {pick}: the search listed only {found}; pick one of those")
+        plan = run.with_side_searches(run.plan(solution, pick), solution, sizes)
     if out is not None:
         plan.write(out)
     return plan
@@ -65,39 +84,94 @@ def solve(
 class Run:
     """Searches of one job on the usable nodes of one cluster."""
 
-    def __init__(self, job: Job, network: Network, clock: Clock, progress: Progress | None) -> None:
+    def __init__(
+        self, job: Job, network: Network, clock: Clock, progress: Progress | None, headroom: float
+    ) -> None:
         self.network, self.clock, self.progress = network, clock, progress or (lambda _: None)
-        self.cost = cost_model(job, network.cluster.profile, network.cluster.fabric)
+        cluster, self.headroom = network.cluster, headroom
+        cost = cost_model(job, cluster.profile, cluster.fabric, cluster.libraries)
+        self.cost = cost.with_headroom(headroom)
+        self._placement = PlacementSearch(self.cost, network, network.usable, "step-time", clock)
         self._priced = 0
+
+    def of(self, job: Job) -> "Run":
+        """Searches of another job, under the same clock and policy."""
+        return Run(job, self.network, self.clock, self.progress, self.headroom)
 
     def any_size(self) -> Sizes:
         node_gpus = self.cost.profile.gpus_per_node
         return Sizes(node_gpus, len(self.network.usable) * node_gpus, node_gpus)
 
+    def roomy_cost(self, sizes: Sizes) -> CostModel | None:
+        """The cost model with the headroom asked for or, if no layout has that, with half of it,
+        a quarter, and so on to none. None if nothing fits even then."""
+        fits = functools.cache(lambda cost: first_fit(cost, self.network.cluster, sizes))
+        cost = self.cost
+        if not fits(cost) and not fits(cost.with_headroom(0.0)):
+            return None
+        while not fits(cost):
+            half = cost.headroom / 2
+            cost = cost.with_headroom(half if half >= LEAST_HEADROOM else 0.0)
+        return cost
+
     def best(self, sizes: Sizes, objective: Objective, top: int) -> Solution:
-        cost, cluster, solution = self.cost, self.network.cluster, None
+        solution = None
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
-        if first_fit(cost, cluster, sizes):
-            placement = self.placement(objective)
+        if cost := self.roomy_cost(sizes):
+            placement = self.placement(objective, cost)
             tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective)
             solution = search(tree, placement, top, self.progress)
             self._priced += tree.priced
         if solution is None:
             self.progress("nothing fits: looking for the smallest change that works")
-            raise NoPlanError(explain(cost, cluster, sizes, self.clock))
+            cost = self.cost.with_headroom(0.0)
+            raise NoPlanError(explain(cost, self.network.cluster, sizes, self.clock))
         return solution
 
-    def placement(self, objective: Objective = "step-time") -> PlacementSearch:
-        return PlacementSearch(self.cost, self.network, self.network.usable, objective, self.clock)
+    def placement(
+        self, objective: Objective = "step-time", cost: CostModel | None = None
+    ) -> PlacementSearch:
+        return self._placement.under(cost or self.cost, objective)
 
-    def plan(self, solution: Solution) -> Plan:
-        best = solution.plans[0]
+    def plan(self, solution: Solution, pick: int = 1) -> Plan:
+        best, picked = solution.plans[0], solution.plans[pick - 1]
+        bound_s = solution.bound_s if solution.gap else best.value_s
+        gap = Solution([picked], bound_s).gap
         report = SolverReport(
-            status="feasible" if solution.gap else "optimal",
-            gap=solution.gap,
-            bound_s=solution.bound_s if solution.gap else best.value_s,
+            status="feasible" if gap else "optimal",
+            gap=gap,
+            bound_s=bound_s,
             objective=best.candidate.objective,
             layouts_priced=max(self._priced, 1),
             stopped_early=solution.cut_short or self.clock.stopped,
+            headroom=self.headroom,
         )
-        return assemble(solution.plans, report)
+        return assemble(solution.plans, report, pick)
+
+    def with_side_searches(self, plan: Plan, solution: Solution, sizes: Sizes) -> Plan:
+        """The plan, with what its headroom costs and what a library that the site lacks would
+        gain. Both may change the whole layout, so each takes a short search of its own."""
+        best = solution.plans[0]
+        cost, solver = best.candidate.cost, plan.solver
+        if solver is None or solver.stopped_early or solver.objective != "step-time":
+            return plan
+        self.progress("weighing the headroom and the libraries")
+        found, libraries = [], get_args(Library)
+        lacking = tuple(name for name in libraries if name not in plan.cluster.libraries)
+        if lacking and cost.stack.has_experts and not cost.job.layout.dispatcher:
+            pins = cost.job.layout.model_copy(update={"dispatcher": lacking})
+            if faster := self._under(best.value_s * (1 - LEAST_GAIN), cost, sizes, pins):
+                layout = faster.candidate.workload.layout
+                found.append(library_hint(best.value_s, layout, faster.value_s))
+        tight = cost.headroom and self._under(best.value_s, cost.with_headroom(0.0), sizes)
+        if not self.clock.stopped:
+            share = 1 - tight.value_s / best.value_s if tight else 0.0
+            solver = solver.model_copy(update={"headroom_cost": share})
+        return plan.model_copy(update={"solver": solver, "hints": [*found, *plan.hints]})
+
+    def _under(
+        self, below_s: float, cost: CostModel, sizes: Sizes, pins: Pins | None = None
+    ) -> Placed | None:
+        placement = self.placement(cost=cost)
+        tree = LayoutTree(cost, Space(cost, sizes, placement.pools, pins), "step-time")
+        return quick_search(tree, placement, below_s)

@@ -42,6 +42,46 @@ def memory_gib(stage: StageMemory) -> dict[str, float]:
     return {kind: getattr(stage, f"{kind}_gib") for kind in kinds}
 
 
+def headroom(plan: PlanData) -> str | None:
+    """What the search left free, and what that cost."""
+    if plan.solver is None or not plan.solver.headroom:
+        return None
+    asked, share = f"{100 * plan.solver.headroom:.3g}% headroom", plan.solver.headroom_cost
+    if share is None or not leaves_headroom(plan):
+        return f"{asked} was asked for"
+    if share < 0.001:
+        return f"the {asked} costs under 0.1% of the step"
+    return f"the {asked} costs {percent(share)} of the step; --headroom 0 uses all that fits"
+
+
+def leaves_headroom(plan: PlanData) -> bool:
+    free = 1 - plan.estimate.peak_memory_gib / plan.estimate.memory_limit_gib
+    return plan.solver is not None and free >= (plan.solver.headroom or 0.0)
+
+
+def choice(plan: PlanData) -> str:
+    """Which of the listed plans might really win, and which of those an expert might prefer."""
+    pick = "--pick N gives plan N whole."
+    if (
+        not any(other.within_error and other.pick != 1 for other in plan.alternatives)
+        and not plan.roomiest
+    ):
+        return f"None is within the likely error of the winner. {pick}"
+    close = "* is within the likely error: a real run may rank it first."
+    if plan.roomiest is None or plan.simplest is None:
+        return f"{close} {pick}"
+    roomiest, simplest = (
+        "this plan" if n == plan.pick else f"plan {n}" for n in (plan.roomiest, plan.simplest)
+    )
+    return f"{close} Of those, {roomiest} is the roomiest and {simplest} the simplest. {pick}"
+
+
+def short_recompute(layout: Layout) -> str:
+    if layout.recompute_layers:
+        return f"full x{layout.recompute_layers}"
+    return " ".join(layout.recompute_modules) or layout.recompute
+
+
 def order_worth(gain: float) -> str:
     """The verb that compares one node order with another."""
     if gain > 0:

@@ -19,6 +19,8 @@ RUNNER_UP_STEPS = 6000
 """The most steps spent on branches that cannot win."""
 HASTY_STEPS, HASTY_DISCOUNT = 600, 0.95
 """A search that is cut short takes these last steps, favouring depth, to reach whole layouts."""
+QUICK_STEPS, QUICK_SHARE = 3000, 0.001
+"""A quick search is cut short after these steps, and seeks no gain under this share."""
 
 
 class Solution(NamedTuple):
@@ -43,6 +45,11 @@ def search(
 ) -> Solution | None:
     """None if no layout is legal, fits in memory and can be placed."""
     return _Search(tree, placement, top, progress).run()
+
+
+def quick_search(tree: LayoutTree, placement: PlacementSearch, below_s: float) -> Placed | None:
+    """A plan under `below_s`, near the best, with no proof. It answers what-if questions."""
+    return _Search(tree, placement, 1, lambda _: None).run_quickly(below_s)
 
 
 class _Search:
@@ -76,6 +83,17 @@ class _Search:
         self.best_of[degrees(best.candidate.workload.layout)] = best
         bound_s = min(frontier.bound_s, bound_s, best.value_s)
         return Solution(self._leaders(), bound_s, self.cut_short or clock.stopped)
+
+    def run_quickly(self, below_s: float) -> Placed | None:
+        frontier, self.cutoff_s, self.best_s = Frontier(self.tree.roots()), below_s, below_s
+        while frontier and frontier.bound_s * (1 + QUICK_SHARE) < self.best_s:
+            if self.placement.clock.is_up() or self.steps >= QUICK_STEPS + HASTY_STEPS:
+                break
+            if self.steps >= QUICK_STEPS and not self.hasty:
+                self.hasty = True
+                frontier.hurry(HASTY_DISCOUNT)
+            self._step(frontier)
+        return next((best for best in self._leaders() if is_below(best.value_s, below_s)), None)
 
     @property
     def steps(self) -> int:

@@ -63,7 +63,9 @@ class Prediction(BaseModel):
     step_error: float | None
     """Predicted over measured, less 1."""
     memory_error: float | None
-    """The same for peak allocated memory."""
+    """Predicted over measured peak allocated memory, less 1, on the rank that was measured."""
+    stage_memory_gib: list[float] = []
+    """The predicted peak of each pipeline rank."""
 
 
 class Summary(BaseModel):

@@ -25,6 +25,7 @@ class AuditData(Spec):
     best: PlanData | None
     """None where nothing fits."""
     gain: float | None
-    """The share of the current step that the best plan saves. None unless both run."""
+    """The share of the current step that the best plan saves. None unless both run. It is below 0
+    where the job is faster only because it lacks headroom."""
     changes: list[FlagChange]
     """What makes the one job the other."""

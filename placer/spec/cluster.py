@@ -4,7 +4,7 @@ import graphlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
@@ -80,6 +80,10 @@ class Switch(Spec):
         return self
 
 
+Library = Literal["deepep", "hybridep"]
+Libraries = Annotated[tuple[Library, ...], LIMITED]
+
+
 class Fabric(_HasNicSpeed):
     """The scale-out network."""
 
@@ -148,6 +152,8 @@ class Cluster(Input):
     nvlink_domains: Annotated[tuple[NvLinkDomain, ...], LIMITED] = ()
     """A node in none of them is a domain of its own."""
     degraded: Annotated[tuple[Degraded, ...], LIMITED] = ()
+    libraries: Libraries = ()
+    """The dispatcher libraries that the site's software has, which the search may then use."""
     assumed: tuple[str, ...] = ()
     """What the file left out and was taken for granted, as sentences for the plan."""
 

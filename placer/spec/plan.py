@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from placer.spec.base import Spec
 from placer.spec.cluster import Cluster
 from placer.spec.estimate import Estimate, GroupName, GroupTraffic, StageMemory
@@ -22,6 +24,10 @@ class SolverReport(Spec):
     layouts_priced: int
     stopped_early: bool = False
     """Whether a time limit or Ctrl-C ended the search."""
+    headroom: float | None = None
+    """The share of usable memory that was to be left free. None in a plan of an older release."""
+    headroom_cost: float | None = None
+    """The share of the step that a plan without headroom would save. None if it was not sought."""
 
 
 class Alternative(Spec):
@@ -32,6 +38,8 @@ class Alternative(Spec):
     why_lost: str
     within_error: bool
     """Whether it is closer to the winner than the likely error."""
+    pick: int | None = None
+    """Its place in the list, which `--pick` takes. The winner's is 1."""
 
 
 class LinkLoad(Spec):
@@ -101,6 +109,14 @@ class PlanData(Spec):
     assumptions: list[str]
     hints: list[str]
     """Changes that the search may not make unasked, with what each would gain."""
+    warnings: list[str] = Field(default_factory=list)
+    """Those of `assumptions` that may cost the launch, or much of its speed."""
+    pick: int = 1
+    """This plan's place in the list of plans that the search gave."""
+    roomiest: int | None = None
+    """Of the plans within the likely error, the place of the one that needs the least memory."""
+    simplest: int | None = None
+    """Of those plans, the place of the one with the fewest features to go wrong."""
     change: Change | None = None
     job: Job
     cluster: Cluster

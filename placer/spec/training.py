@@ -1,13 +1,14 @@
 """What is trained, in which numerics and on which software. The search changes none of it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from placer.spec.base import ConflictError, Input
-from placer.spec.units import MAX_TOKENS, Count, Number
+from placer.spec.units import MAX_TOKENS, Count, Fraction, Number
 
 Precision = Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"]
+CrossEntropy = Literal["native", "te", "unfused"]
 
 NEWEST_SOFTWARE_YEAR = 2026.5
 MAX_GLOBAL_BATCH = 2**18
@@ -40,6 +41,25 @@ class Training(Input):
     """Each layer runs as a CUDA graph."""
     software_year: Number = Field(default=NEWEST_SOFTWARE_YEAR, ge=2019, le=2100)
     """When the training stack was released: 2025.5 is July 2025."""
+    cross_entropy: CrossEntropy = "native"
+    """The loss kernel: Megatron's fused one, Transformer Engine's, or plain PyTorch."""
+    attention_dropout: Fraction = 0.0
+    """The chance that an attention weight is dropped."""
+    hidden_dropout: Fraction = 0.0
+    """The chance that a value is dropped before a residual connection."""
+    fused_grad_accumulation: bool = True
+    """Whether GEMMs add weight gradients straight into the gradient buffer, which needs Apex."""
+    param_remainders: bool = True
+    """With optimizer_dtype bf16 and 16-bit GEMMs, whether a master weight keeps only the 16 bits
+    that its bf16 weight lacks. Megatron-Bridge's recipes keep it whole."""
+    real_routing: bool = True
+    """Whether memory allows for a real router's peaks. It is off if router_imbalance is given."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_a_stated_imbalance_as_exact(cls, keys: Any) -> Any:
+        stated = isinstance(keys, dict) and "router_imbalance" in keys
+        return {"real_routing": False} | keys if stated else keys
 
     @model_validator(mode="after")
     def _check_batch(self) -> Self:

@@ -29,6 +29,7 @@ def bandwidth(
     gpu_hour_price: float | str | None = None,
     stalls_per_node_hour: float | str | None = None,
     stall_time: float | str | None = None,
+    headroom: float | str | None = None,
     time_limit: float | None = None,
     workers: int = 1,
     progress: Progress | None = None,
@@ -49,7 +50,7 @@ def bandwidth(
     gpus = inputs.asked_gpus(given, nodes, None)
     rows: list[FabricResult] = []
     terms = None
-    with closing(Solver(time_limit, progress, workers)) as solver:
+    with closing(Solver(time_limit, progress, workers, inputs.read_headroom(headroom))) as solver:
         plan = solver.best("the cluster as given", job, given, gpus)
         used = len(plan.placed.nodes)
         if any(route.tier != NVLINK for route in plan.placed.routes.values()):

@@ -12,13 +12,12 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from placer.cost.estimate import estimate
-from placer.cost.model import CostModel
+from placer.cost.model import DEFAULT_HEADROOM, CostModel
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
 from placer.planner.solve import Run
 from placer.search.candidates import Candidate, Placed
 from placer.search.clock import Clock
-from placer.search.feasibility import first_fit
 from placer.search.layout.space import Sizes
 from placer.search.solver import Progress
 from placer.spec.cluster import Cluster
@@ -52,11 +51,12 @@ class _Choice(NamedTuple):
     nodes: Ints
     segment_nodes: int
     gap: float
+    headroom: float
 
     @classmethod
     def of(cls, placed: Placed, gap: float = 0.0) -> "_Choice":
-        _, workload, traffic, _ = placed.candidate
-        return cls(workload.layout, placed.nodes, traffic.segment_nodes, gap)
+        cost, workload, traffic, _ = placed.candidate
+        return cls(workload.layout, placed.nodes, traffic.segment_nodes, gap, cost.headroom)
 
     def priced(self, cost: CostModel, network: Network) -> "Solved":
         workload = cost.workload(self.layout)
@@ -94,10 +94,10 @@ class Solved(NamedTuple):
         cost = self.placed.candidate.cost
         best, bound_s = self, self.estimate.step_s * (1 - self.gap)
         for other in others:
-            if violations(self.job, other.layout, cost.profile):
+            if violations(self.job, other.layout, cost.profile, cost.fabric):
                 continue
             tried = _Choice.of(other.placed).priced(cost, self.network)
-            if tried.estimate.fits and tried.estimate.step_s < best.estimate.step_s:
+            if cost.fits(other.layout) and tried.estimate.step_s < best.estimate.step_s:
                 best = tried._replace(gap=max(0.0, 1 - bound_s / tried.estimate.step_s))
         return best
 
@@ -105,9 +105,15 @@ class Solved(NamedTuple):
 class Solver:
     """Runs `solve`'s search. Ctrl-C is not caught: it must end them all, not just this one."""
 
-    def __init__(self, limit_s: float | None, progress: Progress | None, workers: int = 1) -> None:
+    def __init__(
+        self,
+        limit_s: float | None,
+        progress: Progress | None,
+        workers: int = 1,
+        headroom: float = DEFAULT_HEADROOM,
+    ) -> None:
         self._limit_s, self._progress = limit_s, progress or (lambda _: None)
-        self._workers = workers
+        self._workers, self._headroom = workers, headroom
         self._pool: ProcessPoolExecutor | None = None
         self.gaps: list[float] = []
         """The optimality gap of each search so far."""
@@ -115,28 +121,29 @@ class Solver:
     def best(self, name: str, job: Job, cluster: Cluster, gpus: int | None) -> Solved:
         """The first search: on `gpus`, or as many as is fastest. Raises `NoPlanError`."""
         self._announce(name)
-        run, started_s = Run(job, Network(cluster), Clock(self._limit_s), None), time.process_time()
+        run = Run(job, Network(cluster), Clock(self._limit_s), None, self._headroom)
+        started_s = time.process_time()
         choice = _search(run, Sizes.exactly(gpus) if gpus else run.any_size())
         if self._workers > 1 and time.process_time() - started_s >= WORTH_WORKERS_S:
             # Not forked, since the progress line has a thread.
             context = multiprocessing.get_context("spawn")
             self._pool = ProcessPoolExecutor(self._workers, context, _prepare_worker)
         self.gaps.append(choice.gap)
-        return choice.priced(run.cost, run.network)
+        return choice.priced(run.cost.with_headroom(choice.headroom), run.network)
 
     def each(self, questions: Mapping[K, Question]) -> dict[K, Solved]:
         """The best plan for each question, leaving out those for which nothing fits."""
         limit_s = LATER_LIMIT_S if self._limit_s is None else self._limit_s
         map_all = self._pool.map if self._pool else map
         with _interrupts_ignored():
-            answers = map_all(partial(_answer, limit_s), questions.values())
+            answers = map_all(partial(_answer, limit_s, self._headroom), questions.values())
         solved = {}
         for key, (name, job, cluster, _) in questions.items():
             self._announce(name)
             if choice := next(answers):
                 self.gaps.append(choice.gap)
                 cost = cost_model(job, cluster.profile, cluster.fabric)
-                solved[key] = choice.priced(cost, Network(cluster))
+                solved[key] = choice.priced(cost.with_headroom(choice.headroom), Network(cluster))
         return solved
 
     def close(self) -> None:
@@ -147,11 +154,11 @@ class Solver:
         self._progress(f"search {len(self.gaps) + 1}: {name}")
 
 
-def _answer(limit_s: float, question: Question) -> _Choice | None:
-    run = Run(question.job, Network(question.cluster), Clock(limit_s), None)
+def _answer(limit_s: float, headroom: float, question: Question) -> _Choice | None:
+    run = Run(question.job, Network(question.cluster), Clock(limit_s), None, headroom)
     sizes = Sizes.exactly(question.gpus)
     # Asked first, since a refusal would search for a remedy that nobody reads.
-    return _search(run, sizes) if first_fit(run.cost, question.cluster, sizes) else None
+    return _search(run, sizes) if run.roomy_cost(sizes) else None
 
 
 def _search(run: Run, sizes: Sizes) -> _Choice:

@@ -15,6 +15,7 @@ from placer.search.solver import Progress
 from placer.spec.audit import NOTABLE_SHARE, AuditData, FlagChange
 from placer.spec.finding import Finding, error, has_error, info, worst_first
 from placer.spec.plan import PlanData
+from placer.trainers import cost_model
 from placer.trainers.megatron.flags import megatron_env
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
@@ -60,6 +61,7 @@ def check(
     set: Mapping[str, object] | None = None,
     nodes: int | None = None,
     megatron_release: str = "0.21",
+    headroom: float | str | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Audit:
@@ -70,6 +72,7 @@ def check(
     """
     inputs.check_count("--nodes", nodes)
     inputs.check_time_limit(time_limit)
+    share = inputs.read_headroom(headroom)
     subject = read_subject(script, cluster, arguments, set or {}, nodes, megatron_release)
     illegal = [*subject.reading.findings, *flags.broken_rules(subject)]
     current = best = None
@@ -89,7 +92,7 @@ def check(
         findings += launch.launcher_findings(subject, subject.start)
     fitting = current if current and current.estimate.fits else None
     try:
-        best = _best(subject, fitting, time_limit, progress)
+        best = _best(subject, fitting, share, time_limit, progress)
     except NoPlanError as nothing:
         findings.append(error("nothing-fits", " ".join(str(nothing).split())))
     return Audit(
@@ -102,20 +105,36 @@ def check(
 
 
 def _best(
-    subject: Subject, fitting: Plan | None, time_limit: float | None, progress: Progress | None
+    subject: Subject,
+    fitting: Plan | None,
+    headroom: float,
+    time_limit: float | None,
+    progress: Progress | None,
 ) -> Plan | None:
-    """The best plan: the job itself, if a choice that the search leaves out makes it faster."""
+    """The best plan: the job itself, if a choice that the search leaves out makes it faster,
+    unless it lacks headroom that the search's plan has."""
     gpus, node_gpus = subject.size.gpus, subject.cluster.profile.gpus_per_node
     if gpus > node_gpus and gpus % node_gpus:
         return None
     job, cluster = subject.reading.job, subject.cluster
     try:
-        found = solve(job, cluster, gpus=gpus, top=1, time_limit=time_limit, progress=progress)
+        found = solve(
+            job,
+            cluster,
+            gpus=gpus,
+            top=1,
+            headroom=headroom,
+            time_limit=time_limit,
+            progress=progress,
+        )
     except NoPlanError:
         if fitting is None:
             raise
         return fitting
-    return fitting if fitting and fitting.estimate.step_s <= found.estimate.step_s else found
+    roomy = cost_model(job, cluster.profile, cluster.fabric).with_headroom(headroom).fits
+    if fitting is None or (roomy(found.layout) and not roomy(fitting.layout)):
+        return found
+    return fitting if fitting.estimate.step_s <= found.estimate.step_s else found
 
 
 def _node_order(subject: Subject, best: Plan | None) -> Iterator[Finding]:

@@ -8,15 +8,16 @@ from typing import Any
 
 from placer.advise.checks.subject import Subject
 from placer.importers.shell import unknown
+from placer.planner.assumptions import TIGHT
 from placer.planner.evaluate import evaluate
 from placer.planner.plan import Plan
 from placer.spec.audit import NOTABLE_SHARE
 from placer.spec.finding import Finding, error, info, warning
 from placer.spec.layout import Layout
 from placer.spec.rules import Rule
-from placer.trainers import RULES, violations
+from placer.trainers import rules_on, violations
 from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
-from placer.trainers.megatron.reading.given import DEFAULTS, TABLE, Flags
+from placer.trainers.megatron.reading.given import TABLE, Flags
 
 _STRICTER_THAN_MEGATRON = (
     "ep-overlap-lacks-recompute",
@@ -47,7 +48,7 @@ _WITHOUT_COST = (
     "--cp-comm-type",
     "--data-parallel-sharding-strategy",
     "--init-model-with-meta-device",
-    "--no-gradient-accumulation-fusion",
+    "--fsdp-double-buffer",
     "--overlap-param-gather",
     "--recompute-modules",
     "--use-sharp",
@@ -61,7 +62,7 @@ _OTHER_PROGRAM = re.compile(
 
 def broken_rules(subject: Subject) -> Iterator[Finding]:
     job, layout, stand_ins, _, _ = subject.reading
-    for rule in RULES:
+    for rule in rules_on(subject.cluster.fabric):
         why = None if rule.reads & stand_ins else rule.broken(job, layout, subject.cluster.profile)
         if why is not None and _may_start(subject, rule):
             yield warning(rule.name, f"{why}. Megatron-LM may start even so, but it is not priced")
@@ -85,7 +86,9 @@ def _expert_tp_note(subject: Subject, rule: Rule) -> str:
 
 def can_be_priced(subject: Subject) -> bool:
     job, layout, stand_ins, _, _ = subject.reading
-    return not stand_ins and not violations(job, layout, subject.cluster.profile)
+    return not stand_ins and not violations(
+        job, layout, subject.cluster.profile, subject.cluster.fabric
+    )
 
 
 def costs(subject: Subject, current: Plan | None) -> Iterator[Finding]:
@@ -98,6 +101,8 @@ def costs(subject: Subject, current: Plan | None) -> Iterator[Finding]:
 def _memory(subject: Subject, plan: Plan) -> Iterator[Finding]:
     estimate, gpu = plan.estimate, subject.cluster.profile.gpu
     if estimate.fits:
+        tight = (text for text in plan.warnings if text.startswith(TIGHT))
+        yield from (warning("memory-tight", text[0].lower() + text[1:-1]) for text in tight)
         return
     stage = max(plan.memory, key=lambda stage: stage.total_gib)
     state_gib = stage.weights_gib + stage.gradients_gib + stage.optimizer_gib
@@ -141,7 +146,7 @@ def _left_off(subject: Subject, current: Plan | None) -> Iterator[Finding]:
     job, layout = subject.reading.job, subject.reading.layout
     for code, advice, keys in _options(layout):
         changed = layout.model_copy(update=keys)
-        concerned = [rule for rule in RULES if rule.reads & keys.keys()]
+        concerned = [rule for rule in rules_on(subject.cluster.fabric) if rule.reads & keys.keys()]
         if any(rule.broken(job, changed, subject.cluster.profile) for rule in concerned):
             continue
         if current is None:
@@ -214,7 +219,7 @@ def _unpriced(subject: Subject) -> Iterator[str]:
 
 def _assumed(subject: Subject) -> Iterator[str]:
     job, layout, flags = subject.reading.job, subject.reading.layout, subject.flags
-    wanted = ["--cross-entropy-loss-fusion"]
+    wanted = []
     if job.model.moe:
         wanted += ["--moe-permute-fusion"]
         if job.megatron_release == "0.15" or "--no-moe-grouped-gemm" in flags:
@@ -224,9 +229,6 @@ def _assumed(subject: Subject) -> Iterator[str]:
     if subject.cluster.fabric.sharp:
         wanted += ["--use-sharp"]
     yield from (flag for flag in wanted if flag not in flags)
-    for flag in ("--attention-dropout", "--hidden-dropout"):
-        if re.search("[1-9]", "".join(flags.get(flag, [DEFAULTS[flag]]))):
-            yield f"{flag} 0"
 
 
 def _other_program(words: list[str]) -> Iterator[Finding]:

@@ -17,8 +17,10 @@ from placer.spec.training import Training
 
 BACKWARD_OVER_FORWARD = 2.5
 """Fused attention's backward has five GEMMs to the forward's two."""
-SCORE_FORWARD_BYTES, SCORE_BACKWARD_BYTES, SCORE_SAVED_BYTES = 13, 19, 5
-"""For each stored score, through softmax and dropout. The last is from arXiv 2205.05198."""
+SCORE_FORWARD_BYTES, SCORE_BACKWARD_BYTES = 13, 19
+"""What is moved for each stored score, through softmax and dropout."""
+SOFTMAX_SAVED_BYTES, DROPOUT_SAVED_BYTES = 2, 3
+"""For each stored score: the softmax's output; dropout's mask and output. arXiv 2205.05198."""
 
 RULES = Rules()
 
@@ -73,8 +75,7 @@ class Attention(Sublayer):
             core = core.recomputed(0.0)
         width = self.model.heads * self.value_dim
         output = ops.row_linear(width, self.model.hidden)
-        if ops.kernels.quantized:
-            # The attention kernel keeps its 16-bit output beside the projection's narrow copy.
+        if _keeps_own_output(ops):
             output = in_turn(output, Work(saved_bytes=2 * ops.tokens * width / ops.layout.tp))
         return in_turn(self._projections(ops), core, output)
 
@@ -134,6 +135,16 @@ class Attention(Sublayer):
         return exchange(ops, work, *self._query_and_kv_elements(ops))
 
 
+def _keeps_own_output(ops: Operations) -> bool:
+    """Whether the attention kernel saves an output that is not the tensor that the projection
+    saves: because that one is quantized, or reordered by heads, or transposed. FlashAttention,
+    which Transformer Engine prefers before Hopper, wants the batch first."""
+    layout, fused = ops.layout, ops.training.fused_attention
+    transposed = layout.micro_batch > 1 and not ops.kernels.since_hopper
+    reordered = layout.cp > 1 and layout.cp_comm == "a2a"
+    return fused and (ops.kernels.quantized or reordered or transposed)
+
+
 def _stored_scores(ops: Operations, scores: float, dims: int) -> Work:
     kernels = ops.kernels
     gemms_s = 2 * scores * dims / kernels.wide_flops
@@ -141,7 +152,8 @@ def _stored_scores(ops: Operations, scores: float, dims: int) -> Work:
     return Work(
         slower_of(gemms_s, kernels.stream_s(SCORE_FORWARD_BYTES * passes, 4)),
         slower_of(2 * gemms_s, kernels.stream_s(SCORE_BACKWARD_BYTES * passes, 6)),
-        SCORE_SAVED_BYTES * scores,
+        scores
+        * (SOFTMAX_SAVED_BYTES + (DROPOUT_SAVED_BYTES if ops.training.attention_dropout else 0)),
     )
 
 

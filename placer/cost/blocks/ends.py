@@ -4,9 +4,16 @@ from placer.cost.blocks.sublayer import norm_parameters
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.state import Parameters
 from placer.spec.model import Model
+from placer.spec.training import CrossEntropy
 
-LOGIT_SAVED_BYTES = 6
-"""The 16-bit logits and the fp32 copy that the loss makes."""
+LOGIT_BYTES: dict[CrossEntropy, tuple[int, int]] = {
+    "te": (2, 2),
+    "unfused": (6, 4),
+    "native": (10, 4),
+}
+"""For each logit: the most that a loss kernel holds, and what it saves for the backward pass.
+Transformer Engine writes the gradient over the 16-bit logits. PyTorch makes an fp32 copy, which
+becomes the softmax in place. Compiled, that softmax is a second fp32 tensor."""
 
 
 def embedding_parameters(model: Model, vocab: int, seq_len: int, tp: int) -> Parameters:
@@ -39,7 +46,9 @@ def embedding(ops: Operations) -> Work:
     activation_bytes = 2 * ops.tokens * model.hidden
     table_bytes = 2 * ops.vocab / layout.tp * model.hidden
     # The backward pass writes a dense gradient of the whole table, then accumulates it.
-    work = ops.elementwise(2 * activation_bytes, 2 * activation_bytes + 4 * table_bytes)
+    work = ops.elementwise(
+        2 * activation_bytes, 2 * activation_bytes + 4 * table_bytes, ops.mask_bytes
+    )
     if layout.sequence_parallel:
         forward = ops.tp_transfer("reduce_scatter", activation_bytes)
         return in_turn(
@@ -50,10 +59,13 @@ def embedding(ops: Operations) -> Work:
     return work
 
 
-def logit_bytes(ops: Operations) -> float:
-    """The logits at the loss. Each extra prediction keeps its fp32 softmax during the next."""
+def loss_bytes(ops: Operations) -> tuple[float, float]:
+    """What logits take while the loss is computed, and in the output layer's backward pass. Each
+    prediction layer's loss comes first, and keeps what it saved."""
     logits = ops.tokens * ops.vocab / ops.layout.tp
-    return logits * (LOGIT_SAVED_BYTES + 4 * ops.model.mtp_layers)
+    peak_bytes, saved_bytes = LOGIT_BYTES[ops.training.cross_entropy]
+    earlier_bytes = saved_bytes * ops.model.mtp_layers
+    return logits * (peak_bytes + earlier_bytes), logits * (2 + earlier_bytes)
 
 
 def head(ops: Operations, last_layer: Work) -> Work:

@@ -19,8 +19,12 @@ from placer.spec.training import Training
 FUSED_DISPATCHERS = ("deepep", "hybridep")
 """Libraries, installed apart, that permute as they send, and send a token once to each GPU or
 NVLink domain."""
-DROPLESS_PEAK = 1.1
-"""A judgement: with no capacity, the fullest GPU's routed tokens at their peak, over their mean."""
+HOT_EXPERT_LOAD = 2.0
+"""At a real router's peak, one of a GPU's experts gets this multiple of its even share. The peaks
+of Megatron's two release tests of Mixtral 8x7B, with two experts a GPU, imply 1.7 and 2.4."""
+GROUPED_GEMM_STREAMS = 4
+DEEPEP_CHANNELS, DEEPEP_TOKEN_BYTES = 10, 2048
+"""From DeepEP's `Config`: half of its 20 SMs, and a queued token's bytes beside its values."""
 EXPERT_KEYS = ("ep", "etp", "dispatcher", "ep_overlap")
 
 RULES = Rules()
@@ -54,6 +58,10 @@ class Experts(Sublayer):
         whole = self.parameters(UNSPLIT)
         return 2 * (whole.dense + whole.expert * self.moe.top_k / self.moe.experts)
 
+    def distinct_weights(self, layout: Layout) -> float:
+        own = self.parameters(layout)
+        return own.trained_dense + own.trained_expert * layout.ep / self.moe.experts
+
     def tp_widths(self) -> dict[str, int]:
         return {"shared_expert_ffn_hidden": self._shared.width} if self._shared else {}
 
@@ -75,12 +83,15 @@ class Experts(Sublayer):
         layout, training, moe = ops.layout, ops.training, self.moe
         load = training.capacity_factor or (training.router_imbalance if layout.ep > 1 else 1)
         sent = ops.own_tokens * moe.top_k * load
-        work = in_turn(
-            _router(ops, moe),
-            _dispatch(ops, moe, sent),
-            _grouped_mlp(ops, moe, sent * layout.etp),
-            *([self._shared.unrecomputed(ops)] if self._shared else []),
-        )
+        routed = _grouped_mlp(ops, moe, sent * layout.etp)
+        routed = routed._replace(saved_bytes=routed.saved_bytes * _peak_load(ops, moe, load) / load)
+        parts = [_router(ops, moe), _dispatch(ops, moe, sent), routed]
+        if self._shared:
+            parts.append(self._shared.unrecomputed(ops))
+            if not ops.kernels.quantized:
+                # The router has saved the same input.
+                parts.append(Work(saved_bytes=-ops.hidden_bytes))
+        work = in_turn(*parts)
         return work.recomputed(ops.hidden_bytes) if "moe" in layout.recompute_modules else work
 
     def host_us(self, ops: Operations) -> tuple[float, float]:
@@ -96,9 +107,17 @@ class Experts(Sublayer):
         return launch_us, 0 if padded else tuning.host_sync_share * launch_us
 
     def buffer_bytes(self, ops: Operations) -> float:
-        # Taken to be one buffer out and one back, each with room for every rank's tokens.
-        fused = ops.layout.dispatcher in FUSED_DISPATCHERS
-        return 2 * ops.layout.ep * ops.hidden_bytes if fused else 0.0
+        layout, ranks = ops.layout, ops.layout.ep * ops.layout.etp
+        workspace_bytes = GROUPED_GEMM_STREAMS * ops.kernels.gemm_workspace_bytes
+        if layout.dispatcher == "alltoall":
+            return workspace_bytes
+        if layout.dispatcher == "deepep":
+            # Queues for each NVLink peer, and two ways for each node. Those of NVLink grow deeper.
+            tokens = min(ranks, 8) * max(288, 5 * ranks) + (ranks > 8) * 2 * ranks // 8 * 128
+            token_bytes = 2 * self.model.hidden + DEEPEP_TOKEN_BYTES
+            return workspace_bytes + DEEPEP_CHANNELS * tokens * token_bytes
+        # One buffer out and one back, each with room for every rank's tokens.
+        return workspace_bytes + 2 * ranks * ops.hidden_bytes
 
 
 class _Routed(Experts):
@@ -124,10 +143,19 @@ def _grouped_mlp(ops: Operations, moe: Moe, rows: float) -> Work:
     if "moe_act" in ops.layout.recompute_modules:
         activation = activation._replace(backward_s=activation.backward_s + activation.forward_s)
         down = down._replace(saved_bytes=0.0)
-    work = in_turn(up, activation, down)
-    if ops.layout.ep > 1 and not ops.training.capacity_factor:
-        return work._replace(saved_bytes=work.saved_bytes * DROPLESS_PEAK)
-    return work
+    return in_turn(up, activation, down)
+
+
+def _peak_load(ops: Operations, moe: Moe, load: float) -> float:
+    """The most routed tokens that a GPU holds, over an even share. `load` is the usual."""
+    ep, training = ops.layout.ep, ops.training
+    if ep == 1 or training.capacity_factor:
+        return load
+    local = moe.experts // ep
+    # A token picks an expert at most once, which caps what a GPU can draw.
+    most = ep * min(local, moe.top_k) / moe.top_k
+    real = min(most, 1 + (HOT_EXPERT_LOAD - 1) / local) if training.real_routing else 1
+    return max(load, real, ops.least_imbalance)
 
 
 def _dispatch(ops: Operations, moe: Moe, sent: float) -> Work:
@@ -138,6 +166,9 @@ def _dispatch(ops: Operations, moe: Moe, sent: float) -> Work:
     passes = tuning.fused_permute_passes if fused else tuning.permute_passes
     passes *= ops.software.slowed(tuning.expert_aging)
     moved_bytes = 2 * passes * (ops.hidden_bytes + routed_bytes * layout.etp)
+    if layout.dispatcher == "allgather":
+        # The way back writes a row for every rank's tokens, though most are zeros.
+        moved_bytes += passes * ops.hidden_bytes * (layout.ep * layout.etp - 1)
     permute_s = kernels.stream_s(moved_bytes, kernels=4)
 
     skew = tuning.collective_skew if ops.training.capacity_factor else tuning.dispatch_skew

@@ -57,6 +57,10 @@ class Sublayer(ABC):
         """Forward FLOPs. Each parameter that a token meets is one multiply and one add."""
         return 2 * self.parameters(UNSPLIT).held
 
+    def distinct_weights(self, layout: Layout) -> float:
+        """The parameters in one weight of each shape."""
+        return self.parameters(layout).trained
+
     def unbuilt_parameters(self) -> int:
         """Parameters that the published model has, less those that the trainer builds."""
         return 0

@@ -22,6 +22,7 @@ from placer.spec.cluster import (
     Degraded,
     Fabric,
     Hosts,
+    Libraries,
     Nics,
     NvLinkDomain,
     Switch,
@@ -70,6 +71,7 @@ class WrittenCluster(Spec):
     """The racks, where NVLink spans nodes."""
     degraded: Annotated[tuple[Degraded, ...], LIMITED] = ()
     """Nodes with a missing or slow NIC."""
+    libraries: Libraries = ()
     assumed: tuple[str, ...] = Field(default=(), fail_fast=True)
 
 

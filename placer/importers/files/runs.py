@@ -18,13 +18,16 @@ from placer.errors import InputError
 from placer.importers.files.table import Row, read_table
 from placer.importers.files.text import PathLike
 from placer.spec.accuracy import BadRun
-from placer.spec.layout import CpComm, Dispatcher, Recompute, RecomputeModule, Sharding
-from placer.spec.training import NEWEST_SOFTWARE_YEAR, Precision
+from placer.spec.layout import CpComm, Dispatcher, RankOrder, Recompute, RecomputeModule, Sharding
+from placer.spec.training import NEWEST_SOFTWARE_YEAR, CrossEntropy, Precision
 
 _TEXT_COLUMNS = ("id", "source", "sweep", "framework", "model", "notes")
 _UNKNOWN = ("n/a", "na", "nan", "null", "#n/a", "-", "?")
-_LIST_COLUMNS = ("recompute_modules", "stage_layers", "sized_to_fit")
-_DECIMALS = ("step_s", "peak_mem_gib", "nic_gbps", "year", "capacity_factor")
+_LIST_COLUMNS = ("recompute_modules", "stage_layers")
+_DECIMALS = (
+    *("step_s", "peak_mem_gib", "nic_gbps", "year"),
+    *("capacity_factor", "hidden_dropout", "attention_dropout"),
+)
 _ZERO_IS_NONE = (
     *("vpp", "ep", "etp", "nics_per_node", "nic_gbps", "step_s", "peak_mem_gib"),
     *("sliding_window", "full_attention_every", "capacity_factor", "recompute_layers"),
@@ -54,7 +57,15 @@ class _Settings(BaseModel):
     cp_comm: CpComm | None = None
     dispatcher: Dispatcher | None = None
     ep_overlap: bool | None = None
-    sized_to_fit: tuple[Literal["micro_batch", "optimizer_dtype"], ...] | None = None
+    rank_order: RankOrder | None = None
+    cross_entropy: CrossEntropy | None = None
+    hidden_dropout: float | None = Field(default=None, ge=0, lt=1)
+    attention_dropout: float | None = Field(default=None, ge=0, lt=1)
+    fused_grad_accumulation: bool | None = None
+    param_remainders: bool | None = None
+    linear_bias: bool | None = None
+    qk_norm: bool | None = None
+    mem_rank: Literal["first", "last", "fullest"] | None = None
 
 
 class Run(_Settings):

@@ -66,6 +66,9 @@ def _verdict(audit: AuditData, best: PlanData) -> Iterator[Fact]:
     error = best.likely_error
     if audit.gain is None:
         yield Fact("Gain", "not told, since the job has no step time as it is", "bold")
+    elif audit.gain < 0:
+        slower = f"the best plan with headroom is {percent(-audit.gain)} slower than this tight one"
+        yield Fact("Gain", f"none in time: {slower}", "bold")
     elif audit.gain == 0:
         yield Fact("Gain", "none: no faster plan was found", "bold")
     else:

@@ -16,12 +16,13 @@ LONGEST_HOSTLIST = 48
 
 def plan_report(plan: PlanData, written: Sequence[Path] = ()) -> Iterator[Block]:
     """A plan's report. `written` are its files, if it has been saved."""
-    notes = [Fact("Assumed", text) for text in plan.assumptions]
+    notes = [Fact("Assumed", text) for text in plan.assumptions if text not in plan.warnings]
     notes += [Fact("Hint", text) for text in plan.hints]
     return sections(
         [facts(_job(plan))],
         [facts(_change(plan.change))] if plan.change else [],
         [facts([*layout_facts(plan.layout, plan.job), *_estimate(plan), *_placement(plan)])],
+        [facts(Fact("Warning", text, ALARM) for text in plan.warnings)] if plan.warnings else [],
         [_groups(plan)] if plan.groups else [],
         _runners_up(plan) if plan.alternatives else [],
         [facts(notes)] if notes else [],
@@ -81,6 +82,8 @@ def _estimate(plan: PlanData) -> Iterator[Fact]:
     )
     if plan.solver:
         yield _proof(plan.solver)
+    if plan.pick > 1:
+        yield Fact("Search", f"this is plan {plan.pick} of the list, as picked")
     parts = {
         "compute": estimate.compute_s,
         "bubble": estimate.bubble_s,
@@ -110,6 +113,8 @@ def _memory(plan: PlanData) -> Iterator[Fact]:
         yield Fact("Memory", f"DOES NOT FIT, by {over} GiB: needs {use}", ALARM)
     kinds = phrases.memory_gib(stage)
     yield Fact("Memory", " + ".join(f"{kind} {gib:,.1f}" for kind, gib in kinds.items()))
+    if headroom := phrases.headroom(plan):
+        yield Fact("Memory", headroom)
 
 
 def _placement(plan: PlanData) -> Iterator[Fact]:
@@ -146,18 +151,25 @@ def _groups(plan: PlanData) -> Block:
 
 
 def _runners_up(plan: PlanData) -> Iterator[Block]:
-    rows = [_runner_up(other, plan) for other in plan.alternatives]
-    yield table(["Runner-up", "step", "why it lost"], rows, words={"Runner-up", "why it lost"})
-    if any(other.within_error for other in plan.alternatives):
-        yield line("* within the likely error: a real run may rank it first")
-    else:
-        yield line("None is within the likely error of the winner.")
+    heads = ["#", "Runner-up", "step", "GiB", "micro-batch", "recompute", "sharding"]
+    listed = list(enumerate(plan.alternatives, start=2))
+    rows = [_runner_up(other, plan, other.pick or place) for place, other in listed]
+    yield table(heads, rows, words={"Runner-up", "recompute", "sharding"})
+    yield facts(Fact("Behind", f"{o.pick or place}: {o.why_lost}") for place, o in listed)
+    yield facts([Fact("Choice", phrases.choice(plan))])
 
 
-def _runner_up(other: Alternative, plan: PlanData) -> list[str]:
+def _runner_up(other: Alternative, plan: PlanData, place: int) -> list[str]:
     layout = other.layout
     name = phrases.degrees(layout)
     if layout.gpus != plan.layout.gpus:
         name += f" ({counted(layout.gpus, 'GPU')})"
-    step = ("*" if other.within_error else "") + seconds(other.estimate.step_s)
-    return [name.strip() or "one GPU", step, other.why_lost]
+    return [
+        str(place),
+        name.strip() or "one GPU",
+        ("*" if other.within_error else "") + seconds(other.estimate.step_s),
+        f"{other.estimate.peak_memory_gib:,.1f}",
+        str(layout.micro_batch),
+        phrases.short_recompute(layout),
+        layout.sharding,
+    ]

@@ -118,13 +118,15 @@ class Space:
 
     @functools.cached_property
     def expert_choices(self) -> list[Layout]:
-        """Blank layouts but for `EXPERT_KEYS`. A dense model has one."""
+        """Blank layouts but for `EXPERT_KEYS`. A dense model has one. Where no token leaves its
+        GPU, all dispatchers are alike."""
         offered, racks = self._stack.choices, self.profile.nvlink.domain_nodes > 1
+        dispatchers = self._choices("dispatcher", self._values["dispatcher"])
         choices = self._every(
             self._blank,
             ep=self._choices("ep", offered("ep")),
             etp=self._choices("etp", filter(self._within_nvlink, offered("etp"))),
-            dispatcher=self._choices("dispatcher", self._values["dispatcher"]),
+            dispatcher=dispatchers,
             ep_overlap=self._choices("ep_overlap", offered("ep_overlap")),
         )
         anywhere = not racks or self.pins.ep or self.pins.etp
@@ -132,6 +134,9 @@ class Space:
             each
             for each in choices
             if self.legality.allows_alone(each, *EXPERT_KEYS)
+            and (
+                each.etp * each.ep > 1 or each.dispatcher == dispatchers[0] or self.pins.dispatcher
+            )
             and (anywhere or self._within_nvlink(each.etp * each.ep))
         ]
 

@@ -1,5 +1,6 @@
 """Placing whole layouts on a set of nodes: bounds, starting placements, then CP-SAT."""
 
+import copy
 import functools
 import itertools
 import math
@@ -40,6 +41,12 @@ class PlacementSearch:
         self._fronts: dict[JobTraffic, list[Routes]] = {}
         self._tilings: dict[JobTraffic, Iterator[tuple[Ints, Routes]]] = {}
         self._tiled: dict[JobTraffic, list[tuple[Ints, Routes]]] = {}
+
+    def under(self, cost: CostModel, objective: Objective) -> "PlacementSearch":
+        """A search for the same job and nodes, which shares this one's work."""
+        other = copy.copy(self)
+        other.cost, other.objective = cost, objective
+        return other
 
     def candidate(self, workload: Workload) -> Candidate:
         if (key := traffic_key(workload.layout)) not in self._traffics:

@@ -1,5 +1,6 @@
 """What Megatron decides for itself that changes a layout's cost or its legality."""
 
+from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -9,12 +10,15 @@ from placer.cost.model import Conventions
 from placer.cost.schedule import Interleaved, OneFOneB, Schedule
 from placer.cost.state import ParameterBytes
 from placer.spec import rules as any_trainer
+from placer.spec.cluster import Fabric
 from placer.spec.job import Job, MegatronRelease
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
 from placer.spec.model import Model
 from placer.spec.profile import Profile
+from placer.spec.rules import Rule
 from placer.spec.training import Training
 from placer.trainers.megatron import rules as megatron
+from placer.trainers.megatron.libraries import library_rules
 
 VOCAB_MULTIPLE = 128
 RULES = [
@@ -23,18 +27,24 @@ RULES = [
     *any_trainer.RULES,
     *megatron.RULES,
 ]
-_SEARCHED = {
-    "cp_comm": ("p2p", "a2a"),
-    "dispatcher": ("alltoall",),
-    "sharding": ("optimizer", "none", "fsdp"),
-    "rank_order": (DP_THEN_PP, PP_THEN_DP),
-}
 
 
-def conventions(job: Job, profile: Profile) -> Conventions:
+def rules_on(fabric: Fabric) -> list[Rule]:
+    return [*RULES, *library_rules(fabric)]
+
+
+def conventions(
+    job: Job, profile: Profile, fabric: Fabric, libraries: Sequence[str]
+) -> Conventions:
+    """`libraries` are the dispatchers that the site has installed."""
     return Conventions(
-        rules=RULES,
-        values=_SEARCHED,
+        rules=rules_on(fabric),
+        values={
+            "cp_comm": ("p2p", "a2a"),
+            "dispatcher": ("alltoall", "allgather", *libraries),
+            "sharding": ("optimizer", "none", "fsdp"),
+            "rank_order": (DP_THEN_PP, PP_THEN_DP),
+        },
         schedule=schedule,
         bucket_parameters=attrgetter("bucket_parameters"),
         padded_vocab=partial(padded_vocab, job.model),
@@ -74,7 +84,8 @@ def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterByte
             weight += 2
         elif training.precision != "mxfp8":  # whose weights are gathered in bf16, then cast
             gathered = OPERAND_BYTES[training.precision]
-    if training.optimizer_dtype == "bf16":
-        # Beside a bf16 weight, the master copy needs only its low 16 bits.
-        return ParameterBytes(weight, gradient, 4 + (4 if training.quantized else 2), gathered, 0)
-    return ParameterBytes(weight, gradient, 12, gathered, 4 if gradient == 2 else 0)
+    moments = 4 if training.optimizer_dtype == "bf16" else 8
+    if training.optimizer_dtype == "bf16" and training.param_remainders and not training.quantized:
+        # Transformer Engine's Adam then owns the master weights, and reads gradients in place.
+        return ParameterBytes(weight, gradient, moments + 2, gathered, 0)
+    return ParameterBytes(weight, gradient, moments + 4, gathered, 4 if gradient == 2 else 0)

@@ -7,15 +7,17 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.trainers.megatron.flags.details import lacking_details
 from placer.trainers.megatron.flags.env import megatron_env
-from placer.trainers.megatron.flags.extras import check_extras, own_bucket_parameters
+from placer.trainers.megatron.flags.extras import by_name, check_extras, own_bucket_parameters
 from placer.trainers.megatron.flags.flag import Run
 from placer.trainers.megatron.flags.table import FLAGS
+from placer.trainers.megatron.flags.unpriced import small_changes
 
 __all__ = [
     "megatron_args",
     "megatron_caveats",
     "megatron_config",
     "megatron_env",
+    "megatron_refusals",
 ]
 
 _NEAREST_ACTIVATION = {
@@ -32,7 +34,11 @@ def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
     check_extras(run, job.launch.megatron_args)
     args: list[str] = []
     for flag in FLAGS:
-        if flag.name is None or not flag.applies(run):
+        if (
+            flag.name is None
+            or not flag.applies(run)
+            or (flag.replaceable and flag.name in run.own)
+        ):
             continue
         words = flag.words(run)
         if words is not None and (flag.default is None or flag.value(run) != flag.default):
@@ -78,8 +84,21 @@ def megatron_caveats(job: Job) -> list[str]:
             "for the model without them: add them in the training script, or the job trains a "
             "slightly different model."
         )
+    if unpriced := small_changes(job.launch.megatron_args):
+        caveats.append(f"The estimate leaves out your {', '.join(unpriced)}.")
     return caveats
 
 
+def megatron_refusals(job: Job) -> list[str]:
+    """What is priced as the job asks, though Megatron-LM will not start with it."""
+    if job.training.cross_entropy != "te" or job.megatron_release == "0.15":
+        return []
+    return [
+        "Megatron-LM refuses cross_entropy: te from 0.18.2 on, as unstable, so these flags will "
+        "not start it. Run megatron.yaml under Megatron-Bridge, or solve with native or unfused."
+    ]
+
+
 def _run(job: Job, layout: Layout, cluster: Cluster) -> Run:
-    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp)
+    own = by_name(job.launch.megatron_args)
+    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp, own)

@@ -1,9 +1,13 @@
 """The flag values that are more than a key of the plan."""
 
+import re
+from collections.abc import Callable
 from itertools import groupby
 
 from placer.trainers.megatron.conventions import padded_vocab, quantized_gather
-from placer.trainers.megatron.flags.flag import Run
+from placer.trainers.megatron.flags.flag import Run, Value
+
+_NUMBER = re.compile(r"[0-9]*\.?[0-9]+(?:[eE]-?[0-9]{1,2})?")
 
 
 def gathers(run: Run, *precisions: str) -> bool:
@@ -127,3 +131,29 @@ def graphed_modules(run: Run) -> tuple[str, ...]:
 def graphed_scope(run: Run) -> str:
     """Release 0.15 captures a whole layer or its attention."""
     return "full" if run.model.moe is None and run.layout.recompute == "none" else "attn"
+
+
+def balancing_loss(run: Run) -> str:
+    """Beside a balancing bias, DeepSeek-V3 keeps a loss on each sequence (arXiv 2412.19437)."""
+    return "seq_aux_loss" if run.model.moe and run.model.moe.balancing_bias else "aux_loss"
+
+
+def balancing_weight(run: Run) -> float | None:
+    """DeepSeek-V3's beside a bias, or else the start that Megatron recommends. None where the user
+    has chosen something other than one auxiliary loss."""
+    kinds = run.own.get("--moe-router-load-balancing-type", ["aux_loss"])
+    if len(kinds) != 1 or not kinds[0].endswith("aux_loss"):
+        return None
+    return 1e-4 if balancing_loss(run) == "seq_aux_loss" else 1e-2
+
+
+def own_or(name: str, default: Callable[[Run], Value]) -> Callable[[Run], object]:
+    """A config field's value: the user's own for that flag, or else the default."""
+
+    def value(run: Run) -> object:
+        if name not in run.own:
+            return default(run) or 0.0
+        own = [float(word) if _NUMBER.fullmatch(word) else word for word in run.own[name]]
+        return own[0] if len(own) == 1 else own
+
+    return value

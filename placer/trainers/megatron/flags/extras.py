@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from placer.errors import InputError
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import FLAGS
+from placer.trainers.megatron.flags.unpriced import other_job
 
 BUCKET_FLAG = "--ddp-bucket-size"
 
@@ -18,6 +19,16 @@ def grouped(words: Sequence[str]) -> list[list[str]]:
             groups.append([])
         groups[-1].append(word)
     return groups
+
+
+def by_name(words: Sequence[str]) -> dict[str, list[str]]:
+    """Each flag's values. As in Megatron's parser, the last of a repeated flag holds."""
+    flags = {}
+    for first, *values in grouped(words):
+        name, equals, joined = first.partition("=")
+        if name.startswith("--"):
+            flags[name] = [joined, *values] if equals else values
+    return flags
 
 
 def own_bucket_parameters(extras: Sequence[str]) -> int | None:
@@ -36,8 +47,13 @@ def check_extras(run: Run, extras: Sequence[str]) -> None:
             )
         name, equals, joined = first.partition("=")
         own = [joined, *values] if equals else values
+        if what := other_job(name, own):
+            raise InputError(
+                f"launch.megatron_args has {name}, which asks for {what}. placer cannot price "
+                "that, so the plan would be for another job; remove it"
+            )
         flag = next((flag for flag in FLAGS if flag.name == name and flag.applies(run)), None)
-        if flag is not None and not _agrees(flag, run, own):
+        if flag is not None and not flag.replaceable and not _agrees(flag, run, own):
             raise InputError(_contradiction(flag, run, " ".join([name, *own])))
 
 

@@ -19,6 +19,8 @@ class Run(NamedTuple):
     layout: Layout
     release: MegatronRelease
     sharp: bool
+    own: Mapping[str, list[str]] = {}
+    """The user's own flags, with their values."""
 
 
 class Flag(NamedTuple):
@@ -48,6 +50,8 @@ class Flag(NamedTuple):
     """Whether a user's own value for the flag, unlike the plan's, leaves the estimate true."""
     instead: Callable[[Run], Value] | None = None
     """Where it is not None, this replaces the value, for a case that the source cannot tell."""
+    replaceable: bool = False
+    """The value is only a default, which is left out if the user gives the flag."""
 
     def applies(self, run: Run) -> bool:
         return self.when is None or bool(self.when(run))

@@ -38,6 +38,12 @@ def _old(run: Run) -> bool:
     return run.release == "0.15"
 
 
+def _default(name: str, field: str, value: Callable[[Run], Value]) -> Flag:
+    """A router's setting that a job needs, and that the user may replace."""
+    own_or = derived.own_or(name, value)
+    return Flag(name, value, f"model.{field}", when=_moe, field_value=own_or, replaceable=True)
+
+
 _ON, _OFF, _UNSET = _always(True), _always(False), _always(None)
 
 # fmt: off
@@ -108,6 +114,11 @@ _EXPERTS = [
          "model.moe_expert_capacity_factor", when=_moe),
     Flag("--moe-pad-expert-input-to-capacity", lambda run: run.training.capacity_factor is not None,
          "model.moe_pad_expert_input_to_capacity", when=_moe),
+    # Megatron's defaults balance nothing, and route in 16 bits, where near scores tie.
+    _default("--moe-router-load-balancing-type", "moe_router_load_balancing_type",
+             derived.balancing_loss),
+    _default("--moe-aux-loss-coeff", "moe_aux_loss_coeff", derived.balancing_weight),
+    _default("--moe-router-dtype", "moe_router_dtype", _always("fp32")),
     Flag("--moe-grouped-gemm", _ON, "model.moe_grouped_gemm", when=_moe),
     Flag("--no-moe-grouped-gemm", _OFF, when=_moe),
     Flag("--disable-moe-grouped-gemm", _OFF, when=_moe),
@@ -182,8 +193,12 @@ _MEMORY = [
     Flag("--ckpt-format", _always("fsdp_dtensor"), "checkpoint.ckpt_format", when=_fsdp),
     # Otherwise each GPU builds the whole model before it is sharded.
     Flag("--init-model-with-meta-device", _ON, "model.init_model_with_meta_device", when=_fsdp),
-    Flag("--no-gradient-accumulation-fusion", _OFF, "model.gradient_accumulation_fusion",
-         negated=True, when=_fsdp),
+    # The default allocator gives a layer's weights new addresses, which a graph cannot follow.
+    Flag("--fsdp-double-buffer", _ON, "ddp.fsdp_double_buffer",
+         when=lambda run: run.training.cuda_graphs and _fsdp(run)),
+    Flag("--no-gradient-accumulation-fusion", "training.fused_grad_accumulation",
+         "model.gradient_accumulation_fusion", negated=True, harmless=lambda run, _: True,
+         instead=lambda run: False if _fsdp(run) else None),
 ]
 
 _OVERLAP = [
@@ -242,6 +257,10 @@ _NUMERICS = [
          when=lambda run: _fsdp(run) and run.training.grad_dtype == "fp32" and not _old(run)),
     Flag("--use-precision-aware-optimizer", "training.optimizer_dtype",
          "optimizer.use_precision_aware_optimizer", spelled={"fp32": False, "bf16": True}),
+    # Bridge names tensorwise even without fp8, and Megatron then keeps whole master weights.
+    Flag(None, lambda run: "delayed" if run.training.param_remainders else "tensorwise",
+         _in("model optimizer mixed_precision", "fp8_recipe"),
+         when=lambda run: run.training.optimizer_dtype == "bf16" and not run.training.quantized),
     Flag("--exp-avg-dtype", "training.optimizer_dtype", "optimizer.exp_avg_dtype", default="fp32"),
     Flag("--exp-avg-sq-dtype", "training.optimizer_dtype", "optimizer.exp_avg_sq_dtype",
          default="fp32"),
@@ -253,11 +272,13 @@ _KERNELS = [
     Flag("--attention-backend", "training.fused_attention",
          spelled={True: "auto", False: "unfused"},
          harmless=lambda run, own: run.training.fused_attention and own in (["fused"], ["flash"])),
-    Flag("--attention-dropout", _always(0.0), "model.attention_dropout"),
-    Flag("--hidden-dropout", _always(0.0), "model.hidden_dropout"),
-    Flag("--cross-entropy-loss-fusion", _ON, "model.cross_entropy_loss_fusion"),
-    Flag("--cross-entropy-fusion-impl", _always("native"), "model.cross_entropy_fusion_impl",
-         harmless=lambda run, own: own == ["te"]),
+    Flag("--attention-dropout", "training.attention_dropout", "model.attention_dropout"),
+    Flag("--hidden-dropout", "training.hidden_dropout", "model.hidden_dropout"),
+    Flag("--cross-entropy-loss-fusion", lambda run: run.training.cross_entropy != "unfused",
+         "model.cross_entropy_loss_fusion"),
+    Flag("--cross-entropy-fusion-impl", "training.cross_entropy", "model.cross_entropy_fusion_impl",
+         when=lambda run: run.training.cross_entropy != "unfused",
+         harmless=lambda run, own: own == ["te"] and _old(run)),
     Flag("--cuda-graph-impl", "training.cuda_graphs", "model.cuda_graph_impl",
          spelled={True: "transformer_engine"}, default="none"),
     Flag("--cuda-graph-modules", derived.graphed_modules, "model.cuda_graph_modules",

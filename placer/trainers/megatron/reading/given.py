@@ -11,7 +11,7 @@ from placer.spec.layout import Layout
 from placer.spec.model import Mla, Model, Moe, SlidingWindow
 from placer.spec.training import Training
 from placer.spec.units import read_count, shown
-from placer.trainers.megatron.flags.extras import grouped
+from placer.trainers.megatron.flags.extras import by_name
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import FLAGS
 
@@ -46,6 +46,7 @@ _READ_TOGETHER = (
     "sharp",
     "training.precision",
     "training.optimizer_dtype",
+    "training.cross_entropy",
     "layout.dispatcher",
     "layout.cp_comm",
     "layout.recompute_modules",
@@ -69,13 +70,8 @@ def default_of(name: str) -> object:
 
 
 def flags_of(words: Sequence[str]) -> Flags:
-    """A command's flags by name. As in Megatron's parser, the last of a repeated flag holds."""
-    flags: Flags = {}
-    for first, *values in grouped(words):
-        if first.startswith("--"):
-            name, equals, joined = first.partition("=")
-            flags[name] = (joined, *values) if equals else tuple(values)
-    return flags
+    """A command's flags by name."""
+    return {name: tuple(values) for name, values in by_name(words).items()}
 
 
 @cache

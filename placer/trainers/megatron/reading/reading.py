@@ -27,7 +27,7 @@ _NEEDED = (
 
 
 class Reading(NamedTuple):
-    """A job and a layout from flags. The rules in `placer.spec.rules` are yet to be applied."""
+    """A job and a layout from flags. The rules are yet to be applied."""
 
     job: Job
     """With no pins."""
@@ -49,6 +49,8 @@ def read_flags(flags: Flags, gpus: int, place: str, release: MegatronRelease = "
             + " ".join(f"--set {flag[2:]}=N" for flag in missing)
         )
     model, training, layout = model_keys(given), _training_keys(given), _layout_keys(given, release)
+    # FSDP needs it off, so there it is no choice of the job's.
+    training["fused_grad_accumulation"] |= layout["sharding"] == "fsdp"
     for flag in STAGE_FLAGS:
         if flags.get(flag) and "account-for" not in flag:
             given.words(flag)
@@ -93,6 +95,10 @@ def _training_keys(given: Given) -> dict[str, Any]:
     moments = {given.text(flag) or "fp32" for flag in ("--exp-avg-dtype", "--exp-avg-sq-dtype")}
     if given.has("--use-precision-aware-optimizer") and "fp32" not in moments:
         keys["optimizer_dtype"] = "bf16"
+    keys["cross_entropy"] = "unfused"
+    if given.has("--cross-entropy-loss-fusion"):
+        kernels = {"native": "native", "te": "te"}
+        keys["cross_entropy"] = given.one_of("--cross-entropy-fusion-impl", kernels) or "native"
     if given.has("--enable-cuda-graph", "--external-cuda-graph"):
         keys["cuda_graphs"] = True
     if given.text("--transformer-impl") == "local" and not given.has("--use-flash-attn"):

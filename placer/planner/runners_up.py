@@ -1,11 +1,26 @@
-"""Why a runner-up lost, in a phrase."""
+"""The plans that a search lists: why each lost, and which an expert might still prefer."""
 
+from placer.cost.blocks.experts import FUSED_DISPATCHERS
 from placer.spec.estimate import AXES, Estimate
 from placer.spec.layout import Layout
 from placer.spec.plan import Objective
 
 WORTH_NAMING = 0.3
 """A second cause is named if it is at least this share of the first."""
+
+
+def complexity(layout: Layout) -> int:
+    """The features that a layout turns on beyond data parallelism, each a thing to go wrong."""
+    degrees = (layout.tp, layout.cp, layout.pp, layout.vpp, layout.ep, layout.etp)
+    features = (
+        len(set(layout.stage_layers)) > 1,
+        layout.recompute != "none",
+        layout.sharding == "fsdp",
+        layout.dispatcher in FUSED_DISPATCHERS,
+        layout.tp_overlap,
+        layout.ep_overlap,
+    )
+    return sum(degree > 1 for degree in degrees) + sum(features)
 
 
 def why_lost(
