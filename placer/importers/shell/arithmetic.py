@@ -128,11 +128,8 @@ def _number(token: str) -> int:
     base, based, digits = token[:80].rpartition("#")
     if "_" in token:
         raise ValueError(token)
-    if based:
-        return _wrapped(int(digits, int(base)))
-    return _wrapped(
-        int(digits, 16 if digits[1:2] in ("x", "X") else 8 if digits[:1] == "0" else 10)
-    )
+    prefixed = 16 if digits[1:2] in ("x", "X") else 8 if digits[:1] == "0" else 10
+    return _wrapped(int(digits, int(base) if based else prefixed))
 
 
 def _wrapped(value: int) -> int:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 
 from placer.importers.shell import filters, syntax, unknown
@@ -35,7 +35,7 @@ class Flow(ABC):
         self.loops = self._depth = 0
 
     @abstractmethod
-    def simple(self, command: syntax.Simple) -> None: ...
+    def _simple(self, command: syntax.Simple) -> None: ...
 
     @abstractmethod
     def is_here(self, path: str) -> bool: ...
@@ -45,6 +45,8 @@ class Flow(ABC):
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise ScriptError(f"calls are nested past the limit of {MAX_DEPTH} levels")
+        if isinstance(node, syntax.Simple | syntax.Condition | syntax.Case):
+            self.state.place = self.state.place._replace(line=node.line)
         try:
             getattr(self, f"_{type(node).__name__.lower()}")(node)
         finally:
@@ -67,7 +69,7 @@ class Flow(ABC):
         self.state.budget.spend(len(outer.variables) // 50)
         self.state.scope, self.loops = scope or outer.copy(), 0
         try:
-            with self.until("break", "continue", "return", "exit"):
+            with suppress(JumpError):
                 yield
         finally:
             self.state.scope, self.loops = outer, loops
@@ -88,10 +90,6 @@ class Flow(ABC):
         finally:
             self.stdin, self.stdout = outer
 
-    def _simple(self, node: syntax.Simple) -> None:
-        self.state.place = self.state.place._replace(line=node.line)
-        self.simple(node)
-
     def _function(self, node: syntax.Function) -> None:
         self.state.scope.functions[node.name] = node.body
 
@@ -100,7 +98,6 @@ class Flow(ABC):
         self.conclude(Answer(value != "0") if unknown.is_known(value) else Answer(False, value))
 
     def _condition(self, node: syntax.Condition) -> None:
-        self.state.place = self.state.place._replace(line=node.line)
         words: list[str] = []
         for word in node.words:
             is_pattern = words[-1:] in (["=="], ["="], ["!="])
@@ -162,7 +159,7 @@ class Flow(ABC):
             self.guessing = outer
 
     def _skip(self, body: Node, doubt: str) -> None:
-        """If a variable that it sets is then missed, the doubt is the cause to name."""
+        """Pass over a branch. If a variable that it sets is missed, the doubt is the cause."""
         if causes := unknown.names(doubt, "unset"):
             for name in syntax.assigned_names(body):
                 self.state.budget.spend()
@@ -192,7 +189,6 @@ class Flow(ABC):
         self._branch(node.otherwise, doubts)
 
     def _case(self, node: syntax.Case) -> None:
-        self.state.place = self.state.place._replace(line=node.line)
         subject = self.expander.text(node.subject)
         doubt = "" if unknown.is_known(subject) else unknown.derived(subject)
         likely = unknown.without_unset(subject)

@@ -65,7 +65,7 @@ class Interpreter(Flow):
         self.run(budget.parsed[text, place])
         self.state.place = outer
 
-    def simple(self, command: Simple) -> None:
+    def _simple(self, command: Simple) -> None:
         first = command.words[0] if command.words else ()
         if isinstance(first, tuple) and (declarer := literal(first)) in DECLARERS:
             self._declare(str(declarer), command.words[1:])
@@ -205,11 +205,6 @@ class Interpreter(Flow):
         for word in words:
             calculate(word, self.state)
 
-    def _learn(self, names: list[str]) -> None:
-        """Give these variables values that are not known."""
-        for name in filter(str.isidentifier, names):
-            self.state.store(name, {"0": self.state.pinned.get(name, unknown.mark("output", name))})
-
     def _mapfile(self, words: list[str]) -> None:
         for name in filter(str.isidentifier, words[-1:]):
             lines = self.state.pinned.get(name, self.stdin).splitlines()
@@ -219,7 +214,9 @@ class Interpreter(Flow):
         names, text = [word for word in words if word.isidentifier()], self.stdin
         options = "".join(word for word in words if word.startswith("-"))
         if not unknown.is_known(text) or not names or self.loops:
-            self._learn(names)
+            for name in names:
+                value = self.state.pinned.get(name, unknown.mark("output", name))
+                self.state.store(name, {"0": value})
             self.conclude(Answer(False, unknown.mark("output")))
             return
         line = (text if "d" in options else text.partition("\n")[0]).strip()

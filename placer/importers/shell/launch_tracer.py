@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from placer.importers.files.located import Place
 from placer.importers.files.text import read_text
 from placer.importers.shell import filters, unknown
 from placer.importers.shell.conditions import Answer
+from placer.importers.shell.flow import JumpError
 from placer.importers.shell.interpreter import Interpreter
 from placer.importers.shell.options import (
     Options,
@@ -52,7 +54,7 @@ class Start(NamedTuple):
     environment: dict[str, str]
     unexported: dict[str, str]
     launchers: dict[str, Options]
-    """Of `sbatch`, `srun`, `torchrun`, `deepspeed` and `mpirun`, those on the way."""
+    """The options of each launcher on the way: sbatch, srun, torchrun, deepspeed or mpirun."""
 
 
 class LaunchTracer(Interpreter):
@@ -83,7 +85,7 @@ class LaunchTracer(Interpreter):
 
     def follow(self, text: str) -> None:
         try:
-            with self.until("break", "continue", "return", "exit"):
+            with suppress(JumpError):
                 self._batch(text, self.state.place.file, {})
         except ScriptError as error:
             raise InputError(f"{self.state.place}: {error}") from None

@@ -9,6 +9,10 @@ class ScriptError(Exception):
     """A script is not bash, or is past a limit. The caller adds the place."""
 
 
+class Node:
+    """A command, simple or compound."""
+
+
 @dataclass(slots=True)
 class Text:
     text: str
@@ -35,7 +39,7 @@ class Substitution:
 
 
 @dataclass(slots=True)
-class Arithmetic:
+class Arithmetic(Node):
     """`$((...))` in a word, and `((...))` as a command."""
 
     expression: Word
@@ -58,11 +62,11 @@ class Assignment:
 class Redirect:
     operator: str
     target: Word
-    """Of a here-document, its text."""
+    """The file's name, or a here-document's text."""
 
 
 @dataclass(slots=True)
-class Simple:
+class Simple(Node):
     line: int
     assignments: list[Assignment] = field(default_factory=list)
     words: list[Word | Assignment] = field(default_factory=list)
@@ -70,19 +74,19 @@ class Simple:
 
 
 @dataclass(slots=True)
-class Redirected:
+class Redirected(Node):
     body: Node
     redirects: list[Redirect]
 
 
 @dataclass(slots=True)
-class Pipeline:
+class Pipeline(Node):
     commands: list[Node]
     negated: bool
 
 
 @dataclass(slots=True)
-class Chain:
+class Chain(Node):
     """Commands joined by `&&` and `||`."""
 
     first: Node
@@ -90,66 +94,50 @@ class Chain:
 
 
 @dataclass(slots=True)
-class Block:
+class Block(Node):
     commands: list[Node]
     subshell: bool = False
 
 
 @dataclass(slots=True)
-class If:
+class If(Node):
     branches: list[tuple[Node, Node]]
     otherwise: Node
 
 
 @dataclass(slots=True)
-class For:
+class For(Node):
     name: str
     words: list[Word]
     body: Node
 
 
 @dataclass(slots=True)
-class While:
+class While(Node):
     condition: Node
     body: Node
     step: Node | None = None
 
 
 @dataclass(slots=True)
-class Case:
+class Case(Node):
     line: int
     subject: Word
     arms: list[tuple[list[Word], Node]]
 
 
 @dataclass(slots=True)
-class Function:
+class Function(Node):
     name: str
     body: Node
 
 
 @dataclass(slots=True)
-class Condition:
+class Condition(Node):
     """`[[ ... ]]`."""
 
     line: int
     words: list[Word]
-
-
-Node = (
-    Simple
-    | Redirected
-    | Pipeline
-    | Chain
-    | Block
-    | If
-    | For
-    | While
-    | Case
-    | Function
-    | Condition
-    | Arithmetic
-)
 
 
 def literal(word: Word) -> str | None:
