@@ -13,6 +13,7 @@ from placer.advise.scales import Fit
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
+from placer.importers.files.located import faults_at
 from placer.importers.files.runs import Run, read_runs
 from placer.report.terminal.text import counted
 from placer.spec.accuracy import BadRun
@@ -101,7 +102,7 @@ def runs_in_table(name: str, network: Network, warnings: list[str]) -> list[Time
 
 def _run_in_row(row: Run, step_s: float, network: Network, warnings: list[str]) -> Timed:
     cluster = network.cluster
-    try:
+    with faults_at(row.place):
         gpu = profile_for(row.gpu).gpu.name
         if gpu != cluster.profile.gpu.name:
             raise InputError(
@@ -109,8 +110,6 @@ def _run_in_row(row: Run, step_s: float, network: Network, warnings: list[str]) 
                 "leave it out, or correct the cluster's profile"
             )
         case = case_of(row)
-    except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
     run = timed_run(row.place, case.job, case.layout, step_s, network)
     ours = cluster.fabric.nics_per_node * cluster.fabric.nic_speed_gbps
     stated = (row.nics_per_node or 0) * (row.nic_gbps or 0)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from placer.errors import InputError
 from placer.importers.files.text import MAX_FILE_BYTES, PathLike, read_text, without_prompts
 from placer.spec import hostlist
-from placer.spec.host import nccl_bus_id
 from placer.spec.units import MIB
 
 MAX_SUBNET_BYTES = 32 * MIB
 """Only for ibnetdiscover, which prints about half a KiB and ten lines for each adapter."""
 MAX_LINES = 131_072
-"""For any other kind."""
+"""The most lines in a file of any other kind."""
 MAX_CAPTURES = 4096
 MAX_DEVICES = 256
 """GPUs and NICs of one node."""
@@ -33,7 +32,7 @@ _PREFIX = re.compile(
 )
 
 MAX_NAMES = 4 * hostlist.MAX_HOSTS
-"""In one capture, with repeats: a node is listed once for each partition or rail."""
+"""The most names in a capture, with repeats: a node is listed once for each partition or rail."""
 
 _MAX_LENGTH = 2**20
 _ODD = re.compile(r"[^A-Za-z0-9_.,\[\]\s-]|(?<![^,\s])[.-]")
@@ -232,8 +231,3 @@ def natural(name: str) -> list[str | int]:
     """A key that sorts mlx5_2 before mlx5_10."""
     parts = re.split(r"([0-9]{1,18})", name)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def bus_id(text: str) -> str | None:
-    """A PCI address in NCCL's form, from a program's, which may have padding."""
-    return nccl_bus_id(text.strip())

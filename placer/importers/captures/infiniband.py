@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from placer.importers.captures.capture import MAX_DEVICES, Capture, bus_id
+from placer.importers.captures.capture import MAX_DEVICES, Capture
+from placer.spec.host import nccl_bus_id
 
 _RDMA_PORT = re.compile(
     r"\s*+(?:([0-9a-f:]{10,14}\.[0-7])\s++)?([\w.-]++)\s++(?:\(.{0,400}?\s)?port\s++\d++\s++"
@@ -34,9 +35,8 @@ _AGAIN = "save the whole of `ibnetdiscover`, with no options, straight to a file
 
 class RdmaPort(NamedTuple):
     hca: str
-    interface: str
     infiniband: bool | None
-    """By the interface's name; None where a site has renamed it."""
+    """Whether the interface's name says InfiniBand; None where a site has renamed it."""
     down: bool
     """A working InfiniBand port needs no IP interface, so `(Down)` counts only on Ethernet."""
     bus_id: str | None
@@ -57,7 +57,7 @@ def parse_ibdev2netdev(capture: Capture) -> tuple[RdmaPort, ...]:
         )
         down = link.lower() == "down" if link else infiniband is False and state.lower() == "down"
         if hca not in ports or ports[hca].down:
-            ports[hca] = RdmaPort(hca, interface, infiniband, down, bus_id(address))
+            ports[hca] = RdmaPort(hca, infiniband, down, nccl_bus_id(address))
         if len(ports) > MAX_DEVICES:
             raise capture.refusal(number, f"is over the limit of {MAX_DEVICES} devices")
     return tuple(ports.values())

@@ -27,13 +27,13 @@ class HostLog:
     host: str | None
     line: int
     networks: set[str] = field(default_factory=set)
-    """As NCCL names them: IB, Socket, or a plugin."""
+    """The networks in use, as NCCL names them: IB, Socket, or a plugin."""
     found_sockets: bool = False
-    """Which does not mean that they were chosen."""
+    """Whether NCCL found sockets, which does not mean that it chose them."""
     ports: dict[tuple[str, int], str] = field(default_factory=dict)
     """The link layer, IB or RoCE, of each HCA and port that NCCL may use."""
     used_ports: set[tuple[str, int]] = field(default_factory=set)
-    """Those that carry a channel."""
+    """The ports that carry a channel."""
     channels: Counter[bool] = field(default_factory=Counter)
     """Connections over the network, by whether they use GPUDirect RDMA."""
     gpudirect: set[bool] = field(default_factory=set)
@@ -43,7 +43,7 @@ class HostLog:
     ofi_sockets: bool = False
     """Whether the libfabric plugin, whose name promises RDMA, fell back on TCP."""
     nodes: int | None = None
-    """Of the largest communicator."""
+    """The node count of the largest communicator."""
 
 
 def parse_nccl_log(text: str, file: str) -> list[HostLog]:

@@ -25,9 +25,9 @@ PROGRAMS: dict[str, Collective | None] = {
     **COLLECTIVES,
     **dict.fromkeys(("broadcast", "reduce", "gather", "scatter", "hypercube")),
 }
-"""By their names without `_perf`. Training has no use for those with no collective here."""
+"""The programs by name, less `_perf`. Training has no use for those with no collective here."""
 _SPLIT = ("all_gather", "reduce_scatter", "all_to_all")
-"""Their `count` is one rank's part of the tensor."""
+"""The collectives whose `count` is one rank's part of the tensor."""
 
 _NUMBER = r"\d{1,15}(?:[.,]\d{1,9})?(?:e[+-]?\d\d?)?"
 _PROGRAM = re.compile(rf"(?<![a-z])({'|'.join(PROGRAMS)})_perf")
@@ -64,17 +64,17 @@ class NcclTest(NamedTuple):
     collective: Collective | None
     """None for broadcast, reduce, gather, scatter and hypercube."""
     ranks: int | None
-    """In one group. None if neither a list of ranks nor the figures tell."""
+    """The ranks in one group. None if neither a list of ranks nor the figures tell."""
     hosts: tuple[str, ...]
-    """Those that it lists, which may be some or none."""
+    """The hosts that it lists, which may be some or none."""
     ranks_per_node: int | None
-    """Of one group, where the list shows it."""
+    """One group's ranks on a node, where the list shows it."""
     gpu: str | None
     rows: tuple[Row, ...]
     """At least one, and none of zero bytes."""
     wrong_values: bool
     groups: int
-    """That ran side by side, under NCCL_TESTS_SPLIT."""
+    """The groups that ran side by side, under NCCL_TESTS_SPLIT."""
     guessed: bool
     """Whether another collective would print the same table."""
 
@@ -83,7 +83,7 @@ class NcclTest(NamedTuple):
         return self.ranks_per_node or min(self.ranks or gpus_per_node, gpus_per_node)
 
     def nodes(self, gpus_per_node: int) -> int:
-        """That one group spans."""
+        """The nodes that one group spans."""
         return -(-(self.ranks or 1) // self.local_ranks(gpus_per_node))
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.parsers import expat
 
-from placer.importers.captures.capture import Capture, bus_id
+from placer.importers.captures.capture import Capture
+from placer.spec.host import nccl_bus_id
 from placer.spec.units import shown
 
 MAX_DEPTH = 32
@@ -14,7 +15,7 @@ MAX_ELEMENTS = 16_384
 
 _COMMENT = re.compile(r"<!--(?:.*?-->|.*)", re.DOTALL)
 _GENERATION = {8: 3, 16: 4, 32: 5, 64: 6}
-"""By GT/s."""
+"""PCIe generations by GT/s."""
 
 
 class Net(NamedTuple):
@@ -53,16 +54,7 @@ class PciDevice:
         return bool(self.nets) or self.pci_class.startswith("02")
 
 
-class NcclTopology(NamedTuple):
-    """One node: the first, in a dump of several."""
-
-    devices: tuple[PciDevice, ...]
-    """Switches too, in the file's order."""
-    arm: bool
-    has_affinity: bool
-
-
-def parse_nccl_xml(capture: Capture) -> NcclTopology:
+def parse_nccl_xml(capture: Capture) -> "NcclTopology":
     """One node's PCI devices. Comments, and all that surrounds `system`, are passed over."""
     first = capture.lines[0][0]
     text = capture._replace(lines=tuple((n - first + 1, line) for n, line in capture.lines)).text()
@@ -73,8 +65,8 @@ def parse_nccl_xml(capture: Capture) -> NcclTopology:
     start = found.start() if (found := re.search(r"(?i)<system[\s>]", text)) else 0
     end = found.end() if (found := re.search(r"(?i)</system\s*>", text)) else len(text)
     first += text.count("\n", 0, start)
-    parser, builder = expat.ParserCreate(), _Builder()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser, topology = expat.ParserCreate(), NcclTopology()
+    parser.StartElementHandler, parser.EndElementHandler = topology.start, topology.end
     try:
         parser.Parse(text[start:end].encode(errors="replace"), True)
     except expat.ExpatError as error:
@@ -82,12 +74,15 @@ def parse_nccl_xml(capture: Capture) -> NcclTopology:
         raise capture.refusal(first + error.lineno - 1, message) from None
     except ValueError as error:
         raise capture.refusal(first + parser.CurrentLineNumber - 1, str(error)) from None
-    return NcclTopology(tuple(builder.devices), builder.arm, builder.has_affinity)
+    return topology
 
 
-class _Builder:
+class NcclTopology:
+    """One node, built tag by tag: the first, in a dump of several."""
+
     def __init__(self) -> None:
         self.devices: list[PciDevice] = []
+        """GPUs, NICs and switches, in the file's order."""
         self.arm = self.has_affinity = False
         self._open: list[str] = []
         self._above: list[PciDevice] = []
@@ -131,7 +126,7 @@ class _Builder:
         self.has_affinity |= "affinity" in keys
 
     def _pci(self, keys: dict[str, str]) -> None:
-        if not (address := bus_id(keys.get("busid", ""))):
+        if not (address := nccl_bus_id(keys.get("busid", ""))):
             written = shown(keys.get("busid", ""))
             raise ValueError(f"the busid {written} is not a PCI address, such as 0000:1b:00.0")
         speed = re.match(r"[0-9]{1,3}", keys.get("link_speed", ""))

@@ -10,9 +10,9 @@ from placer.importers.captures.capture import (
     MAX_DEVICES,
     Capture,
     Line,
-    bus_id,
     lines_by_task,
 )
+from placer.spec.host import nccl_bus_id
 from placer.spec.units import shown
 
 _LISTED = re.compile(r"\s*GPU (\d{1,3}): (.{1,200}?)\s*\(UUID", re.IGNORECASE)
@@ -52,7 +52,7 @@ def parse_gpu_list(capture: Capture) -> tuple[ListedGpu, ...]:
             gpus, columns = {}, [cell.lower() for cell in cells]
         elif len(cells) == len(columns):
             row = dict(zip(columns, cells, strict=True))
-            if address := bus_id(row.get("pci.bus_id", "")):
+            if address := nccl_bus_id(row.get("pci.bus_id", "").strip()):
                 gpus[len(gpus)] = ListedGpu(row.get("name", ""), address)
     if not gpus:
         raise capture.refusal(capture.lines[0][0], "lists no GPU; save `nvidia-smi -L` again")
@@ -163,9 +163,9 @@ def _cells(capture: Capture, row: Line, label: str, labels: list[str]) -> tuple[
 class GpuLinks:
     name: str
     gb_per_s: dict[int, float] = field(default_factory=dict)
-    """By link, one way. Zero where the link is down."""
+    """Each link's speed, one way. Zero where the link is down."""
     errors: dict[tuple[int, str], int] = field(default_factory=dict)
-    """By link and counter."""
+    """Error counts by link and counter."""
     all_down: bool = False
     abridged: bool = False
 

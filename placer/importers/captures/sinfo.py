@@ -1,9 +1,9 @@
 """`sinfo`, in any format that lists nodes, with or without its header."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import dropwhile
+from statistics import mode
 from typing import NamedTuple
 
 from placer.errors import InputError
@@ -140,8 +140,7 @@ def _named_columns(titles: list[str]) -> list[str]:
 
 def _guess_columns(rows: list[list[str]]) -> list[str]:
     """Without a header, each column is told by what it holds."""
-    widths = Counter(map(len, rows))
-    width = widths.most_common(1)[0][0] if rows else 0
+    width = mode(map(len, rows)) if rows else 0
     by_column = list(zip(*(cells for cells in rows if len(cells) == width), strict=True))
     columns = [str(index) for index in range(width)]
 

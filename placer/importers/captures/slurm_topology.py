@@ -3,13 +3,12 @@
 import graphlib
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from placer.errors import InputError
 from placer.importers.captures.capture import Capture, Expander, Line
-from placer.importers.files.located import LocatedDict
+from placer.importers.files.located import LocatedDict, faults_at
 from placer.importers.files.spelling import advice, folded
 from placer.importers.files.yaml_file import parse_yaml
 from placer.spec.cluster import MAX_ENTRIES, MAX_TIERS
@@ -24,6 +23,11 @@ _KEYS = {
 }
 
 _FORMS = ("tree", "block", "flat", "ring", "torus3d")
+_LISTS = {
+    "tree": (("switches",), ("switch", "children", "nodes")),
+    "block": (("block_sizes", "blocks"), ("block", "nodes")),
+}
+"""For each form in topology.yaml: its keys, the list last; and an entry's, the name first."""
 _TRUE = ("true", "yes", "on", "y", "1")
 
 
@@ -95,16 +99,14 @@ def parse_slurm_topology(capture: Capture) -> SlurmTopology:
     topology, expand = SlurmTopology(capture.file), Expander()
     shown_sizes: set[str] = set()
     for number, line in _statements(capture):
-        try:
-            keys = _pairs(line, f"{capture.file}:{number}", topology.warnings)
+        with faults_at(place := f"{capture.file}:{number}"):
+            keys = _pairs(line, place, topology.warnings)
             _apply(topology, keys, number, expand)
             if "BlockSize" in keys:
                 shown_sizes.add(keys["BlockSize"])
                 topology.set_block_sizes(sorted(shown_sizes, key=lambda size: (len(size), size)))
             if topology.switches and topology.blocks and not shown_sizes:
                 raise InputError("switches and blocks are mixed; Slurm takes one form a file")
-        except InputError as error:
-            raise capture.refusal(number, str(error)) from None
     topology.heights()
     return topology
 
@@ -112,7 +114,7 @@ def parse_slurm_topology(capture: Capture) -> SlurmTopology:
 def _statements(capture: Capture) -> Iterator[Line]:
     """The file's statements, without comments and with continued lines joined."""
     first, parts = 0, list[str]()
-    for number, line in capture.lines:
+    for number, line in (*capture.lines, (0, "")):  # The blank ends a last continued line.
         text = line.partition("#")[0].rstrip()
         first = first if parts else number
         parts.append(text.removesuffix("\\"))
@@ -120,8 +122,6 @@ def _statements(capture: Capture) -> Iterator[Line]:
             if statement := "".join(parts).strip():
                 yield first, statement
             parts = []
-    if statement := "".join(parts).strip():
-        yield first, statement
 
 
 def _pairs(line: str, place: str, warnings: list[str]) -> dict[str, str]:
@@ -156,15 +156,14 @@ def _apply(topology: SlurmTopology, keys: dict[str, str], number: int, expand: E
         nodes = () if children and "Level" in keys else expand(keys.get("Nodes", ""))
         topology.add(topology.switches, keys["SwitchName"], Unit(number, nodes, children))
     elif "BlockName" in keys:
-        topology.add(
-            topology.blocks, keys["BlockName"], Unit(number, expand(keys.get("Nodes", "")))
-        )
+        nodes = expand(keys.get("Nodes", ""))
+        topology.add(topology.blocks, keys["BlockName"], Unit(number, nodes))
     elif "BlockSizes" in keys:
         topology.set_block_sizes(keys["BlockSizes"].split(","))
 
 
 def parse_slurm_topology_yaml(capture: Capture) -> list[SlurmTopology]:
-    """The cluster's default comes first. One that is neither tree nor blocks has no units."""
+    """The file's topologies, the default first. Only trees and blocks have units."""
     entries = parse_yaml(capture.text(), capture.file)
     if not isinstance(entries, list) or not all(isinstance(e, LocatedDict) for e in entries):
         message = "a topology.yaml is a list, in which each entry starts with `- topology: NAME`"
@@ -177,42 +176,38 @@ def parse_slurm_topology_yaml(capture: Capture) -> list[SlurmTopology]:
 def _topology(entry: LocatedDict, file: str, expand: Expander) -> tuple[SlurmTopology, bool]:
     topology = SlurmTopology(file)
     keys = _known_keys(entry, ("topology", "cluster_default", *_FORMS), topology)
-    with _at(entry):
+    with faults_at(entry.start):
         topology.name = _text(keys, "topology")
         forms = [form for form in _FORMS if keys.get(form) and str(keys[form]).lower() != "false"]
         if len(forms) != 1:
             raise InputError(f"a topology needs exactly one of {', '.join(_FORMS)}")
-        if forms[0] in ("tree", "block") and not isinstance(keys[forms[0]], LocatedDict):
+        if forms[0] in _LISTS and not isinstance(keys[forms[0]], LocatedDict):
             raise InputError(f"write `key: value` lines under {forms[0]}")
-    if forms == ["tree"]:
-        _read_tree(keys["tree"], topology, expand)
-    elif forms == ["block"]:
-        _read_blocks(keys["block"], topology, expand)
+    if forms[0] in _LISTS:
+        _read_units(keys[forms[0]], forms[0], topology, expand)
     elif forms != ["flat"]:
         topology.warnings.append(f"{entry.start}: a {forms[0]} cannot be priced, and is left out")
     return topology, str(keys.get("cluster_default")).lower() in _TRUE
 
 
-def _read_tree(tree: LocatedDict, topology: SlurmTopology, expand: Expander) -> None:
-    for entry in _entries(tree, _known_keys(tree, ("switches",), topology), "switches"):
-        keys = _known_keys(entry, ("switch", "children", "nodes"), topology)
-        with _at(entry):
-            unit = Unit(_line(entry), expand(_text(keys, "nodes")), expand(_text(keys, "children")))
-            topology.add(topology.switches, _text(keys, "switch"), unit)
-    topology.heights()
-
-
-def _read_blocks(section: LocatedDict, topology: SlurmTopology, expand: Expander) -> None:
-    outer = _known_keys(section, ("block_sizes", "blocks"), topology)
+def _read_units(section: LocatedDict, form: str, topology: SlurmTopology, expand: Expander) -> None:
+    """Add a tree's switches, or the blocks and their sizes."""
+    section_keys, entry_keys = _LISTS[form]
+    outer, key = _known_keys(section, section_keys, topology), section_keys[-1]
     if sizes := outer.get("block_sizes"):
-        with _at(section):
+        with faults_at(section.start):
             words = sizes if isinstance(sizes, list) else str(sizes).split(",")
             topology.set_block_sizes([str(word) for word in words])
-    for entry in _entries(section, outer, "blocks"):
-        keys = _known_keys(entry, ("block", "nodes"), topology)
-        with _at(entry):
-            unit = Unit(_line(entry), expand(_text(keys, "nodes")))
-            topology.add(topology.blocks, _text(keys, "block"), unit)
+    entries = outer.get(key)
+    if not isinstance(entries, list) or not all(isinstance(e, LocatedDict) for e in entries):
+        raise InputError(f"{section.start}: write `{key}:` here, with a `- ` before each entry")
+    for entry in entries:
+        keys = _known_keys(entry, entry_keys, topology)
+        with faults_at(entry.start):
+            nodes, children = expand(_text(keys, "nodes")), expand(_text(keys, "children"))
+            unit = Unit(entry.start.line, nodes, children)
+            topology.add(getattr(topology, key), _text(keys, entry_keys[0]), unit)
+    topology.heights()
 
 
 def _known_keys(
@@ -231,26 +226,7 @@ def _known_keys(
     return keys
 
 
-def _entries(section: LocatedDict, keys: Mapping[str, Any], key: str) -> list[LocatedDict]:
-    entries = keys.get(key)
-    if not isinstance(entries, list) or not all(isinstance(e, LocatedDict) for e in entries):
-        raise InputError(f"{section.start}: write `{key}:` here, with a `- ` before each entry")
-    return entries
-
-
 def _text(keys: Mapping[str, Any], key: str) -> str:
     if not isinstance(text := keys.get(key) or "", str):
         raise InputError(f"Slurm takes one string for {key}, as in gpu[01-04], not {shown(text)}")
     return text
-
-
-def _line(entry: LocatedDict) -> int:
-    return entry.start.line if entry.start else 1
-
-
-@contextmanager
-def _at(entry: LocatedDict) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{entry.start}: {error}") from None

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, takewhile
+from statistics import mode
 from typing import NamedTuple
 
 from placer.importers.captures.capture import natural
@@ -37,15 +38,15 @@ class Board(NamedTuple):
     file: str
     gpus: tuple[Device, ...] = ()
     nics: tuple[Device, ...] = ()
-    """Storage and management too."""
+    """Every NIC, for storage and management too."""
     nvlinks: int | None = None
-    """The fewest between two GPUs, or from a GPU to the NVSwitches."""
+    """The fewest NVLinks between two GPUs, or from a GPU to the NVSwitches."""
     has_nvlink: bool | None = None
     gpu_device_id: str = ""
     compute_capability: int | None = None
     pcie_generation: int | None = None
     bus_ids: frozenset[str] = frozenset()
-    """Also of devices of no stated class."""
+    """Every device's bus ID, even where its class is not stated."""
     arm: bool = False
     efa: bool = False
     virtual: bool = False
@@ -107,7 +108,6 @@ def board_of_xml(topology: NcclTopology, file: str) -> Board:
     nics = [device for device in topology.devices if device.is_nic and not device.is_gpu]
     links = [gpu.nvlinks for gpu in gpus if gpu.nvlinks is not None]
     bus_ids = frozenset(device.bus_id for device in topology.devices if device.bus_id)
-    generations = Counter(gpu.pcie_generation for gpu in gpus)
     return Board(
         file,
         gpus=tuple(Device(_slot(gpu), _real(gpu.bus_id)) for gpu in gpus),
@@ -117,7 +117,9 @@ def board_of_xml(topology: NcclTopology, file: str) -> Board:
         gpu_device_id=gpus[0].device if gpus else "",
         compute_capability=gpus[0].compute_capability if gpus else None,
         # A Grace GPU's own PCIe link is only for control.
-        pcie_generation=generations.most_common(1)[0][0] if gpus and not topology.arm else None,
+        pcie_generation=mode(g.pcie_generation for g in gpus)
+        if gpus and not topology.arm
+        else None,
         bus_ids=bus_ids,
         arm=topology.arm,
         efa=any(nic.vendor == _AMAZON and nic.device.startswith("efa") for nic in nics),
@@ -159,9 +161,9 @@ def _cards(nic: PciDevice) -> list[Device]:
 
 class ComputeNics(NamedTuple):
     nics: tuple[Device, ...]
-    """In rail order."""
+    """The compute NICs, in rail order."""
     rivals: tuple[Device, ...] = ()
-    """Those that might as well have been chosen."""
+    """The NICs that might as well have been chosen."""
 
 
 def with_ports(board: Board, ports: Sequence[RdmaPort]) -> Board:
@@ -204,7 +206,7 @@ def compute_nics(board: Board) -> ComputeNics:
 
 
 def nearest_gpu(nic: Device, gpus: Sequence[Device]) -> int:
-    """The first of those that share most of the NIC's slot."""
+    """The first of the GPUs that share most of the NIC's slot."""
     shared = [
         len(list(takewhile(lambda pair: pair[0] == pair[1], zip(nic.slot, gpu.slot, strict=False))))
         for gpu in gpus

@@ -25,8 +25,9 @@ from placer.importers.cluster.notes import Notes
 from placer.importers.files.text import PathLike
 
 MAX_LISTINGS = 64
-"""Of outputs that describe the whole cluster, not one node."""
+"""The most outputs that describe the whole cluster, not one node."""
 
+_KINDS = "one of these: " + "; ".join(Kind)
 _OF_ONE_NODE = (Kind.GPU_MATRIX, Kind.GPU_LIST, Kind.IBDEV2NETDEV, Kind.NCCL_XML)
 
 
@@ -70,7 +71,7 @@ def read_evidence(paths: Iterable[PathLike], notes: Notes) -> Evidence:
                     raise capture.refusal(capture.lines[0][0], f"is over the limit of {limit}")
     if not evidence.files:
         fault = f"{empty[0]}: is empty" if empty else "no file was given"
-        raise InputError(f"{fault}; give the output of {_kinds()}")
+        raise InputError(f"{fault}; give the output of {_KINDS}")
     for name in empty:
         notes.warn(f"{name} is empty; did the command that wrote it fail?")
     return evidence
@@ -125,9 +126,5 @@ def _unknown(captures: list[Capture]) -> InputError:
     elif starts & {"model", "model_type"}:
         fix = "this describes a model; see `placer import model --help`"
     else:
-        fix = f"this is none of the kinds that are read; give the output of {_kinds()}"
+        fix = f"this is none of the kinds that are read; give the output of {_KINDS}"
     return capture.refusal(capture.lines[0][0], fix)
-
-
-def _kinds() -> str:
-    return "one of these: " + "; ".join(Kind)

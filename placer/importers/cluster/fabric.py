@@ -21,12 +21,10 @@ def fabric_section(
     if rails:
         facts |= _cabled(rails, facts.get("nics_per_node"), inside, notes)
     if "nics_per_node" not in facts and gpus != base.gpus_per_node:
-        facts["nics_per_node"] = nics = max(
-            1, base.fabric.nics_per_node * gpus // base.gpus_per_node
-        )
-        notes.assume(
-            "fabric.nics_per_node", f"A node of {gpus} GPUs was assumed to have {nics} NICs."
-        )
+        nics = max(1, base.fabric.nics_per_node * gpus // base.gpus_per_node)
+        facts["nics_per_node"] = nics
+        sentence = f"A node of {gpus} GPUs was assumed to have {nics} NICs."
+        notes.assume("fabric.nics_per_node", sentence)
     if "nic_speed" not in facts:
         gbps = likely_nic_gbps(inside, facts.get("nics_per_node", 1), base)
         if gbps != base.fabric.nic_speed_gbps:

@@ -61,13 +61,11 @@ def guess_profile(name: str, boards: list[Board], gpus: int | None, has_racks: b
     if name:
         return Guess(DEFAULT_PROFILE, f"No profile has the GPU {shown(name)}")
     for board in boards:
-        if known := _BY_CAPABILITY.get(board.compute_capability or 0):
-            doubt = f"The GPUs show only their compute capability, {board.compute_capability}"
-            return Guess(
-                _PROFILES.get(f"g{known}" if board.arm else known, _PROFILES[known]), doubt
-            )
-        if board.compute_capability:
-            capability = board.compute_capability
+        capability = board.compute_capability
+        if known := _BY_CAPABILITY.get(capability or 0):
+            profile = _PROFILES.get(f"g{known}" if board.arm else known, _PROFILES[known])
+            return Guess(profile, f"The GPUs show only their compute capability, {capability}")
+        if capability:
             return Guess(DEFAULT_PROFILE, f"No profile has a GPU of capability {capability}")
         if board.nvlinks == 12 or board.pcie_generation == 4:
             return Guess(_PROFILES["a100"], "No file names the GPU, but its links are an A100's")

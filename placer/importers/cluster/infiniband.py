@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from placer.errors import InputError
 from placer.importers.captures.capture import natural
 from placer.importers.captures.infiniband import IbSwitch
 from placer.importers.cluster.notes import Notes
-from placer.importers.cluster.tree import Branch, bundles, commonest
+from placer.importers.cluster.tree import Branch, bundles
 from placer.spec.cluster import MAX_TIERS
 from placer.spec.hostlist import summarize
 
@@ -38,10 +39,10 @@ class Rails(NamedTuple):
     links: dict[str, list[Link]]
     """The compute links of each compute host."""
     unnamed: list[Link]
-    """Of adapters at the compute speed whose host has not named them."""
+    """The links of adapters at the compute speed whose host has not named them."""
     per_host: int
     gbps: float
-    """Of a healthy link; 0 if the tool did not know the speed."""
+    """A healthy link's speed; 0 if the tool did not know it."""
 
 
 def find_rails(
@@ -106,9 +107,9 @@ def _stem(host: str) -> str:
 def _usual_links(hosts: list[list[Link]]) -> tuple[float, int]:
     """The speed that carries most, and the count of such links that carries most."""
     speeds = Counter(link.gbps for links in hosts for link in links)
-    gbps = commonest({speed: count * (speed or 1) for speed, count in speeds.items()})
+    gbps = max(speeds, key=lambda speed: speeds[speed] * (speed or 1))
     counts = Counter(sum(link.gbps == gbps for link in links) for links in hosts)
-    return gbps, commonest({links: links * hosts for links, hosts in counts.items()})
+    return gbps, max(counts, key=lambda links: links * counts[links])
 
 
 def _compute_links(
@@ -175,8 +176,7 @@ def ib_roots(subnet: Mapping[str, IbSwitch], rails: Rails, notes: Notes) -> list
 
 def is_rail_optimized(rails: Rails) -> bool:
     """Whether a node's NICs usually go to different leaves."""
-    spread = Counter(len({link.switch for link in links}) > 1 for links in rails.links.values())
-    return commonest(spread)
+    return mode(len({link.switch for link in links}) > 1 for links in rails.links.values())
 
 
 def _leaves(subnet: Mapping[str, IbSwitch], rails: Rails, notes: Notes) -> list[_Group]:
@@ -190,9 +190,8 @@ def _leaves(subnet: Mapping[str, IbSwitch], rails: Rails, notes: Notes) -> list[
         branch = _branch(subnet, 0, number, bundle.switches)
         branch.nodes = [hosts[position] for position in bundle.members]
         stray += _miscabled({host: rails.links[host] for host in branch.nodes}, bundle.switches)
-        groups.append(
-            _Group(branch, bundle.switches, sum(map(down_gbps.__getitem__, bundle.switches)))
-        )
+        gbps = sum(down_gbps[switch] for switch in bundle.switches)
+        groups.append(_Group(branch, bundle.switches, gbps))
     if stray:
         notes.warn(f"check the cables of {summarize(stray)}: a link goes to another rail or group")
     return groups
@@ -200,15 +199,13 @@ def _leaves(subnet: Mapping[str, IbSwitch], rails: Rails, notes: Notes) -> list[
 
 def _miscabled(links: Mapping[str, list[Link]], switches: list[str]) -> list[str]:
     """Hosts with a link outside their group, or a device on another leaf than most have it."""
-    leaves: dict[str, Counter[str]] = {}
-    for link in (link for own in links.values() for link in own):
-        leaves.setdefault(link.device, Counter())[link.switch] += 1
+    leaves = Counter((link.device, link.switch) for own in links.values() for link in own)
+    most = {device: count for (device, _), count in reversed(leaves.most_common())}
     return [
         host
         for host, own in links.items()
         if any(
-            link.switch not in switches
-            or 2 * leaves[link.device][link.switch] < max(leaves[link.device].values())
+            link.switch not in switches or 2 * leaves[link.device, link.switch] < most[link.device]
             for link in own
         )
     ]

@@ -10,18 +10,14 @@ from placer.errors import InputError
 from placer.importers.cluster.evidence import Evidence, read_evidence
 from placer.importers.cluster.fabric import degraded_section, fabric_section
 from placer.importers.cluster.gpus import RACK_PROFILE, family, gpu_name, guess_profile
-from placer.importers.cluster.host import (
-    Inside,
-    host_section,
-    look_inside,
-    nvlink_section,
-)
+from placer.importers.cluster.host import Inside, host_section, look_inside, nvlink_section
 from placer.importers.cluster.notes import Notes
 from placer.importers.cluster.roster import choose_nodes, unusable
 from placer.importers.cluster.tree import Branch
 from placer.importers.cluster.wiring import Wiring, find_wiring, racks
 from placer.importers.cluster.yaml_text import cluster_yaml
 from placer.importers.files.cluster import load_cluster
+from placer.importers.files.located import faults_at
 from placer.importers.files.profiles import find_profile, load_profile, profile_dir
 from placer.importers.files.text import PathLike, as_paths
 from placer.spec.cluster import Cluster, check_nodes
@@ -39,7 +35,7 @@ class ImportedCluster:
     mapping: dict[str, Any]
     """The keys of a cluster.yaml."""
     yaml: str
-    """The same as text, with comments that mark what was assumed."""
+    """The cluster.yaml as text, with comments that mark what was assumed."""
     cluster: Cluster
     warnings: tuple[str, ...]
 
@@ -53,10 +49,8 @@ def import_cluster(
     asked = None if profile is None else _reference(profile)
     evidence = read_evidence(as_paths(files), notes)
     mapping = _mapping(evidence, asked, notes)
-    try:
+    with faults_at(f"{', '.join(evidence.files[:8])}: makes no cluster"):
         cluster = load_cluster(mapping)
-    except InputError as error:
-        raise InputError(f"{', '.join(evidence.files[:8])}: makes no cluster: {error}") from None
     text = cluster_yaml(mapping, cluster, notes)
     return ImportedCluster(mapping, text, cluster, tuple(notes.warnings))
 
@@ -96,11 +90,12 @@ def _mapping(evidence: Evidence, asked: str | None, notes: Notes) -> dict[str, A
     names = dict(zip(wiring.nodes, clean_names(wiring.nodes, "nodes", notes), strict=True))
     mapping |= _nodes(evidence, names, base, notes)
     fabric = fabric_section(inside, wiring.rails, gpus, base, notes)
-    if wiring.roots:
-        fabric["switches"] = _switches(wiring.roots, names, notes)
+    if switches := [switch for root in wiring.roots for switch in root.walk()]:
+        fabric["switches"] = _entries(switches, "switches", names, notes)
     mapping["fabric"] = fabric
     if base.nvlink.domain_nodes > 1:
-        mapping["nvlink_domains"] = _domains(wiring, base.nvlink.domain_nodes, names, notes)
+        domains = racks(wiring, base.nvlink.domain_nodes, notes)
+        mapping["nvlink_domains"] = _entries(domains, "racks", names, notes)
     if wiring.rails:
         gbps = read_gbps(fabric["nic_speed"]) if "nic_speed" in fabric else 0
         mapping["degraded"] = degraded_section(wiring.rails, names, fabric["nics_per_node"], gbps)
@@ -154,9 +149,9 @@ def _nodes(
     }
 
 
-def _switches(roots: list[Branch], names: dict[str, str], notes: Notes) -> list[dict[str, Any]]:
-    branches = [branch for root in roots for branch in root.walk()]
-    cleaned = clean_names([branch.name for branch in branches], "switches", notes)
+def _entries(branches: list[Branch], what: str, names: dict[str, str], notes: Notes) -> list[Any]:
+    """The list of switches or of racks, as a cluster file has it."""
+    cleaned = clean_names([branch.name for branch in branches], what, notes)
     name_of = dict(zip(branches, cleaned, strict=True))
     entries = []
     for branch, name in name_of.items():
@@ -167,20 +162,9 @@ def _switches(roots: list[Branch], names: dict[str, str], notes: Notes) -> list[
             entry["switches"] = [name_of[child] for child in branch.children]
         if branch.oversubscription:
             entry["oversubscription"] = branch.oversubscription
-        notes.comments[f"fabric.switches.{name}"] = branch.comment
+        notes.comments[f"{what}.{name}"] = branch.comment
         entries.append(entry)
     return entries
-
-
-def _domains(
-    wiring: Wiring, rack_nodes: int, names: dict[str, str], notes: Notes
-) -> list[dict[str, Any]]:
-    found = racks(wiring, rack_nodes, notes)
-    cleaned = clean_names([rack.name for rack in found], "racks", notes)
-    return [
-        {"name": name, "nodes": compress(names[node] for node in rack.nodes)}
-        for name, rack in zip(cleaned, found, strict=True)
-    ]
 
 
 def clean_names(names: Sequence[str], what: str, notes: Notes) -> list[str]:

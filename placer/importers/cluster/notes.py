@@ -14,7 +14,7 @@ class Notes:
     assumed: list[str] = field(default_factory=list)
     """Sentences that go into the cluster file, and from there into each plan."""
     comments: dict[str, str] = field(default_factory=dict)
-    """By the path of their key, such as `fabric.kind` or `fabric.switches.leaf1`."""
+    """Comments by their key, such as `fabric.kind`, or their entry, such as `switches.leaf1`."""
 
     def warn(self, message: str) -> None:
         if len(self.warnings) < MAX_WARNINGS and message not in self.warnings:

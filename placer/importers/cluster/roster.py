@@ -22,7 +22,7 @@ class Roster(NamedTuple):
     nodes: list[str]
     gpus: Gpus
     others: frozenset[str]
-    """Listed too, with other GPUs or none."""
+    """The nodes that are listed too, with other GPUs or none."""
     is_hinted: bool
     """Whether only a partition, a feature or the hosts' names give the GPU."""
 

@@ -1,11 +1,9 @@
 """A switch tree under construction, and the rule by which parallel switches become one."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 
 @dataclass(eq=False)
@@ -63,8 +61,3 @@ def bundles(uplinks: list[tuple[str, ...]]) -> list[Bundle]:
     for position, cabling in enumerate(uplinks):
         found[home[cabling]].members.append(position)
     return sorted(found, key=lambda bundle: bundle.members[0])
-
-
-def commonest(weights: Mapping[T, float]) -> T:
-    """The first of the heaviest."""
-    return max(weights, key=lambda key: weights[key])

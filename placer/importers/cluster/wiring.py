@@ -1,7 +1,7 @@
 """The nodes, and where each is: from sinfo, ibnetdiscover and Slurm's trees and blocks together."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
+from statistics import mode
 from typing import Literal, NamedTuple
 
 from placer.importers.captures.capture import natural
@@ -10,7 +10,7 @@ from placer.importers.cluster.evidence import Evidence
 from placer.importers.cluster.infiniband import Rails, find_rails, ib_roots
 from placer.importers.cluster.notes import Notes
 from placer.importers.cluster.roster import Roster
-from placer.importers.cluster.tree import Branch, bundles, commonest, leaves_of, pruned
+from placer.importers.cluster.tree import Branch, bundles, leaves_of, pruned
 from placer.importers.files.cluster import in_runs
 from placer.spec.hostlist import summarize
 
@@ -71,8 +71,8 @@ def _place_beside_mates(cabled: list[Branch], units: list[Branch], notes: Notes)
     leaf_of = {node: leaf for leaf in leaves_of(cabled) for node in leaf.nodes}
     placed = []
     for unit in units:
-        if mates := Counter(leaf_of[node] for node in unit.nodes if node in leaf_of):
-            missing, leaf = [node for node in unit.nodes if node not in leaf_of], commonest(mates)
+        if mates := [leaf_of[node] for node in unit.nodes if node in leaf_of]:
+            missing, leaf = [node for node in unit.nodes if node not in leaf_of], mode(mates)
             leaf.nodes += missing
             leaf_of |= dict.fromkeys(missing, leaf)
             placed += missing

@@ -56,7 +56,7 @@ def _commented(section: Mapping[str, Any], path: str, notes: Notes) -> Commented
             keys[key] = entries = CommentedSeq(map(CommentedMap, value))
             for index, entry in enumerate(entries):
                 entry.fa.set_flow_style()
-                if note := notes.comments.get(f"{path}{key}.{entry.get('name')}"):
+                if note := notes.comments.get(f"{key}.{entry.get('name')}"):
                     entries.yaml_set_comment_before_after_key(index, one_line(note), indent=2)
         if note := notes.comments.get(path + key):
             keys.yaml_add_eol_comment(f"# {one_line(note)}", key)

@@ -3,31 +3,24 @@
 import os
 
 from placer.errors import InputError
-from placer.importers.files.text import (
-    PathLike,
-    plain_spaces,
-    read_as_saved,
-    without_colours,
-    without_prompts,
-)
+from placer.importers.files.located import faults_at
+from placer.importers.files.text import PathLike, plain_spaces, read_uncoloured, without_prompts
 from placer.spec.hostlist import MAX_HOSTS, expand
 
 
 def read_hostfile(path: PathLike) -> list[str]:
     """Hosts in node-rank order. A line holds a name or a hostlist, and `#` starts a comment."""
     name = os.fspath(path)
-    text = without_prompts(plain_spaces(without_colours(read_as_saved(path))))
+    text = without_prompts(plain_spaces(read_uncoloured(path)))
     line_of: dict[str, int] = {}
     for number, line in enumerate(text.split("\n"), start=1):
-        try:
+        with faults_at(f"{name}:{number}"):
             for host in _hosts(line):
                 if host in line_of:
                     raise InputError(f"{host} is also on line {line_of[host]}; list a node once")
                 line_of[host] = number
             if len(line_of) > MAX_HOSTS:
                 raise InputError(f"has over {MAX_HOSTS:,} hosts, which is the limit")
-        except InputError as error:
-            raise InputError(f"{name}:{number}: {error}") from None
     if not line_of:
         raise InputError(f"{name}: names no host; write one a line, in node-rank order")
     return list(line_of)

@@ -1,6 +1,7 @@
 """Mappings and lists that remember where each entry was written, through any merging."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from placer.errors import InputError
@@ -93,3 +94,12 @@ def locate(data: Any, keys: Sequence[str | int], message: str, under: Keys = ())
 def refusal(data: Any, keys: Sequence[str | int], message: str, under: Keys = ()) -> InputError:
     """The error for one fault in `data`."""
     return InputError(locate(data, keys, message, under))
+
+
+@contextmanager
+def faults_at(place: object) -> Iterator[None]:
+    """Put `place` before the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -14,8 +14,7 @@ from placer.importers.files.text import (
     PathLike,
     name_of,
     plain_spaces,
-    read_as_saved,
-    without_colours,
+    read_uncoloured,
     without_prompts,
 )
 
@@ -39,7 +38,7 @@ def read_table(
 ) -> list[Row]:
     """The rows under the first line that names the required columns. Other columns may be there,
     but none that looks like a missing `optional` one, which would silently take its default."""
-    name, text = name_of(path), without_prompts(without_colours(read_as_saved(path)))
+    name, text = name_of(path), without_prompts(read_uncoloured(path))
     lines = text.split("\n")
     start, delimiter, header = _find_header(lines, required, name)
     if twice := sorted({column for column in header if column and header.count(column) > 1}):
@@ -69,16 +68,12 @@ def read_table(
                     f"put quotes around any cell that holds {delimiter!r}"
                 )
             filled = {column: cell for column, cell in zip(header, cells, strict=False) if cell}
-            if (
-                filled
-                and not plain_spaces(cells[0]).startswith("#")
-                and list(map(_column, cells)) != header
-            ):
+            is_comment = filled and plain_spaces(cells[0]).startswith("#")
+            if filled and not is_comment and list(map(_column, cells)) != header:
                 rows.append(Row(place, filled, decimal_comma=delimiter != ","))
     except csv.Error as error:
-        raise InputError(
-            f"{name}:{start + 1 + reader.line_num}: {error}; check its quotes"
-        ) from None
+        place = f"{name}:{start + 1 + reader.line_num}"
+        raise InputError(f"{place}: {error}; check its quotes") from None
     if not rows:
         raise InputError(f"{name}: has a header and no rows; add one for each run")
     return rows

@@ -61,6 +61,11 @@ def read_as_saved(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
     return text
 
 
+def read_uncoloured(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """A file that holds a user's own values, less a terminal's colours."""
+    return without_colours(read_as_saved(path, max_bytes))
+
+
 def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
     """A log, a terminal capture or a pasted script, without colours and with plain spaces."""
     text = plain_spaces(without_colours(_decoded(path, max_bytes)))
@@ -76,7 +81,7 @@ def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 def read_json_text(path: PathLike, max_bytes: int) -> str:
     """JSON with its strings as saved, and plain spaces between them."""
-    parts = re.split(r'("(?:[^"\\]|\\.)*+"?)', without_colours(read_as_saved(path, max_bytes)))
+    parts = re.split(r'("(?:[^"\\]|\\.)*+"?)', read_uncoloured(path, max_bytes))
     return "".join(part if part.startswith('"') else plain_spaces(part) for part in parts)
 
 

@@ -27,9 +27,9 @@ from placer.spec.units import MIB, shown
 
 MAX_DEPTH = 32
 MAX_VALUES = 150_000
-"""Counted with every alias written out."""
+"""The most values, counted with every alias written out."""
 MAX_CHARACTERS = 8 * MIB
-"""Of all values, counted likewise."""
+"""The most characters in all values, counted likewise."""
 
 _FastestLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TOO_LARGE = (
@@ -108,9 +108,7 @@ def _json_as_yaml(part: re.Match[str]) -> str:
 
 def _unescaped(escape: re.Match[str]) -> str:
     halves = escape[0].replace("\\u", "")
-    return (
-        escape[0] if halves == escape[0] else bytes.fromhex(halves).decode("utf-16-be", "replace")
-    )
+    return halves if halves == escape[0] else bytes.fromhex(halves).decode("utf-16-be", "replace")
 
 
 def _with_plain_syntax(text: str, name: str) -> str:

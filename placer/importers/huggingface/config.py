@@ -6,21 +6,17 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from placer.errors import InputError
 from placer.importers.files.located import Keys, refusal
 from placer.importers.files.spelling import folded
-from placer.importers.files.text import (
-    PathLike,
-    name_of,
-    read_as_saved,
-    without_colours,
-    without_prompts,
-)
+from placer.importers.files.text import PathLike, name_of, read_uncoloured, without_prompts
 from placer.importers.files.validation import key_for
 from placer.importers.files.yaml_file import parse_mapping
 from placer.spec.units import read_count, read_number, shown
+
+T = TypeVar("T")
 
 _SYNONYMS = {
     "num_hidden_layers": ("n_layer",),
@@ -48,7 +44,7 @@ def read_model_file(path: PathLike) -> Mapping[str, Any]:
     with contextlib.suppress(OSError, RuntimeError):  # Reading it says what is wrong.
         if Path(name, "config.json").expanduser().is_file():
             name = str(Path(name, "config.json"))
-    text = without_prompts(_AFTER_LAST_BRACE.sub("}\n", without_colours(read_as_saved(name))))
+    text = without_prompts(_AFTER_LAST_BRACE.sub("}\n", read_uncoloured(name)))
     if _FAILED_DOWNLOAD.match(text) and not text.lstrip().startswith("<<"):
         raise InputError(
             f"{name}:1: is a web page, XML or a download's error, not a model; "
@@ -94,21 +90,19 @@ class Config:
         return count
 
     def count(self, key: str) -> int | None:
-        count: int | None = self._read(key, _whole)
+        count = self._read(key, _whole)
         if count and not self.has(key):
             self.defaulted[key] = count
         return count
 
     def number(self, key: str) -> float | None:
-        number: float | None = self._read(key, _real)
-        return number
+        return self._read(key, _real)
 
     def switch(self, key: str) -> bool:
         return bool(self._read(key, _truth))
 
     def word(self, key: str) -> str | None:
-        word: str | None = self._read(key, _word)
-        return word
+        return self._read(key, _word)
 
     def words(self, key: str) -> list[str]:
         return self._read(key, lambda items: list(map(_word, _listed(items)))) or []
@@ -129,7 +123,7 @@ class Config:
         names = (key, *_SYNONYMS.get(key, ()))
         return [self._written[name] for name in names if name in self._written]
 
-    def _read(self, key: str, read: Callable[[Any], Any]) -> Any:
+    def _read(self, key: str, read: Callable[[Any], T]) -> T | None:
         if not (spellings := self._spellings(key)):
             short = [name for name in self._written if abs(len(name) - len(key)) < 3]
             for typo in difflib.get_close_matches(key, short[:1000], 1, _TYPO_LIKENESS):

@@ -20,7 +20,7 @@ _LLAMA3_SCALING = {
     "high_freq_factor": 4,
     "original_max_position_embeddings": 8192,
 }
-"""Megatron has these built in."""
+"""The values that Megatron has built in."""
 
 
 def _sizes(config: Config) -> ModelKeys:
@@ -78,20 +78,12 @@ def _rope_scaling(section: Config, config: Config) -> ModelKeys:
     if not factor or kind != "yarn" or section.number("attention_factor"):
         return {"variations": ["other_rope_scaling"]}
     section.defaults = {"truncate": True}
-    yarn: ModelKeys = {
-        key: section.number(key) or None
-        for key in ("beta_fast", "beta_slow", "mscale", "mscale_all_dim")
-    }
+    yarn: ModelKeys = {"kind": kind, "factor": factor}
+    for key in ("beta_fast", "beta_slow", "mscale", "mscale_all_dim"):
+        yarn[key] = section.number(key) or None
     original = section.count("original_max_position_embeddings")
     yarn["original_positions"] = original or config.size("max_position_embeddings")
-    return {
-        "rope_scaling": {
-            "kind": kind,
-            "factor": factor,
-            "truncate": section.switch("truncate"),
-            **yarn,
-        }
-    }
+    return {"rope_scaling": yarn | {"truncate": section.switch("truncate")}}
 
 
 def _sliding_window(config: Config, windowed: list[bool]) -> ModelKeys | None:
