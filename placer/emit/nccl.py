@@ -6,7 +6,7 @@ Both name a node's devices, so they agree on which bus IDs and HCA names are kno
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from placer.errors import InputError
@@ -20,6 +20,10 @@ _HOW_TO_GET_BUS_IDS = (
     "run any NCCL job once on a node with NCCL_TOPO_DUMP_FILE=node.xml, give that file to "
     "`placer import cluster` and solve again; or list host.gpu_bus_ids and host.nic_bus_ids in "
     "the cluster's profile"
+)
+_WHY_NO_RDMA = (
+    "The cluster's fabric is Ethernet without RDMA. NCCL would still prefer any active RDMA "
+    "port to sockets. If RDMA works between the nodes, set fabric.kind to roce."
 )
 # NCCL matches these by prefix, and silently takes any other spelling for Gen3.
 _LINK_SPEED = {3: "8.0 GT/s PCIe", 4: "16.0 GT/s PCIe", 5: "32.0 GT/s PCIe", 6: "64.0 GT/s PCIe"}
@@ -54,7 +58,7 @@ class Expected(NamedTuple):
 
     values: tuple[str, ...] = ()
     stated: bool = False
-    """By the user, so that a mismatch stops the job. A profile's default only warns."""
+    """Whether the user stated them, so that a mismatch stops the job. A default only warns."""
 
 
 class HostExpectations(NamedTuple):
@@ -125,7 +129,12 @@ def expected_devices(cluster: Cluster, launch: Launch) -> HostExpectations:
 
 def cluster_env(cluster: Cluster, launch: Launch, needed: Sequence[EnvVar] = ()) -> str:
     """nccl.env: NCCL's variables for this cluster, then the trainer's, then the user's."""
-    _check_users(launch.env, needed)
+    for var in needed:
+        if not var.accepts(given := launch.env.get(var.name, var.value)):
+            raise InputError(
+                f"launch.env.{var.name} is {given!r}, which contradicts this plan's "
+                f"{var.value!r} ({var.why.rstrip('.')}); remove it from launch.env"
+            )
     settings = [
         *_nccl_settings(cluster, launch),
         *(_Setting(var.name, var.why, shlex.quote(var.value)) for var in needed),
@@ -143,7 +152,7 @@ def _nccl_settings(cluster: Cluster, launch: Launch) -> Iterator[_Setting]:
     )
     sockets = cluster.fabric.kind == "ethernet" and cluster.profile.host.network_plugin is None
     yield from _interface(launch, sockets)
-    yield _no_rdma() if sockets else _hcas(cluster)
+    yield _Setting("NCCL_IB_DISABLE", _WHY_NO_RDMA, "1") if sockets else _hcas(cluster)
     yield _topo_file(cluster, launch)
     if cluster.fabric.kind != "ethernet" and cluster.profile.host.network_plugin is None:
         yield from _gdr_level(Node(cluster))
@@ -162,14 +171,6 @@ def _interface(launch: Launch, sockets: bool) -> Iterator[_Setting]:
             f"{name} is not set, so NCCL chooses the interfaces that carry all traffic, and may "
             "take a slow management port. Name the fast ones in launch.socket_ifname.",
         )
-
-
-def _no_rdma() -> _Setting:
-    why = (
-        "The cluster's fabric is Ethernet without RDMA. NCCL would still prefer any active RDMA "
-        "port to sockets. If RDMA works between the nodes, set fabric.kind to roce."
-    )
-    return _Setting("NCCL_IB_DISABLE", why, "1")
 
 
 def _hcas(cluster: Cluster) -> _Setting:
@@ -244,15 +245,6 @@ def _adaptive_routing(cluster: Cluster) -> Iterator[_Setting]:
             f"and NCCL assumes the opposite on {fabric.kind}."
         )
         yield _Setting("NCCL_IB_ADAPTIVE_ROUTING", why, str(int(fabric.adaptive_routing)))
-
-
-def _check_users(env: Mapping[str, str], needed: Sequence[EnvVar]) -> None:
-    for var in needed:
-        if not var.accepts(env.get(var.name, var.value)):
-            raise InputError(
-                f"launch.env.{var.name} is {env[var.name]!r}, which contradicts this plan's "
-                f"{var.value!r} ({var.why.rstrip('.')}); remove it from launch.env"
-            )
 
 
 def _block(setting: _Setting) -> str:

@@ -7,13 +7,12 @@ from placer.advise.bandwidth.derivation import FP8_CAVEAT
 from placer.advise.bandwidth.fabrics import CLOSE_ENOUGH, Stalls, least
 from placer.advise.bandwidth.solving import Solved, Solver
 from placer.advise.scales import as_sold
-from placer.advise.verify.bandwidth import expected_gb_per_s
 from placer.cost.collectives import Links, ring_wire_bytes
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.routes import Route, unshared_route
 from placer.planner.likely_error import likely_error
 from placer.report.terminal.text import counted, figure, percent, seconds, size
-from placer.schedulers.slurm.preflight import PASS_SHARE
+from placer.schedulers.slurm.preflight import PASS_SHARE, expected_gb_per_s
 from placer.spec.layout import Layout
 from placer.spec.sizing import (
     NOTABLE_GAP,

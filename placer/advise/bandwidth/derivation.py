@@ -44,9 +44,12 @@ def derive_bandwidth(
     """
     count = large_count("--params", params, "7e9 or 7B")
     step_s = amount("--step-time", step_time, "1.5, in seconds")
-    _check_counts(ranks=ranks, tp=tp, accumulation=accumulation)
-    optional = {"nics_per_node": nics_per_node, "steps": steps}
-    _check_counts(**{key: given for key, given in optional.items() if given is not None})
+    counts = {"--ranks": ranks, "--tp": tp, "--accumulation": accumulation}
+    optional = {"--nics-per-node": nics_per_node, "--steps": steps}
+    for option, n in (counts | {key: n for key, n in optional.items() if n is not None}).items():
+        if type(n) is not int or not 1 <= n <= MOST_COUNT:
+            wanted = f"a whole number from 1 to {MOST_COUNT:,}"
+            raise InputError(f"{option} must be {wanted}, not {shown(n)}")
     _check_word("--grad-dtype", grad_dtype, get_args(GradDtype))
     _check_word("--sharding", sharding, get_args(Sharding))
 
@@ -145,15 +148,6 @@ def _notes(grad_dtype: GradDtype, spans_nodes: bool, node_gpus: int) -> Iterator
         yield "Megatron reduces fp32 gradients unless told otherwise: see --grad-dtype fp32."
     if grad_dtype == "fp8":
         yield FP8_CAVEAT
-
-
-def _check_counts(**counts: object) -> None:
-    for key, count in counts.items():
-        if type(count) is not int or not 1 <= count <= MOST_COUNT:
-            raise InputError(
-                f"--{key.replace('_', '-')} must be a whole number from 1 to {MOST_COUNT:,}, "
-                f"not {shown(count)}"
-            )
 
 
 def _check_word(option: str, word: object, words: tuple[str, ...]) -> None:

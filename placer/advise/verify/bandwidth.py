@@ -6,21 +6,19 @@ from statistics import median
 from typing import NamedTuple
 
 from placer.advise.verify.result import Judged, Place, Result, some
-from placer.cost.collectives import Links, wire_bytes
 from placer.fabric.network import Network
 from placer.fabric.routes import NVLINK, Route, unshared_route
 from placer.importers.captures.nccl_tests import NcclTest
 from placer.importers.captures.preflight import PreflightRow
 from placer.report.terminal.text import counted, figure, size
-from placer.schedulers.slurm.preflight import PASS_SHARE, Probe
-from placer.spec.cluster import Cluster
+from placer.schedulers.slurm.preflight import PASS_SHARE, Probe, expected_gb_per_s
 from placer.spec.estimate import Collective
 from placer.spec.finding import error, info, warning
 from placer.spec.hostlist import summarize
 from placer.spec.verification import ItemName
 
 LARGE_MESSAGE_BYTES = 128 * 10**6
-"""Below this, launch latency hides the links."""
+"""The size below which launch latency hides the links."""
 LOOSE_PASS_SHARE = 0.7
 """The pass mark for collectives other than all-reduce, whose published figures scatter more."""
 PEER_SHARE = 0.85
@@ -96,14 +94,6 @@ def _route(test: NcclTest, network: Network) -> Route:
 
 def _bus_gb_per_s(test: NcclTest, size_bytes: int) -> float:
     return median(row.bus_bytes_per_s for row in test.rows if row.size_bytes == size_bytes) / 1e9
-
-
-def expected_gb_per_s(
-    cluster: Cluster, collective: Collective, size_bytes: int, route: Route
-) -> float:
-    """The bus bandwidth that nccl-tests should print."""
-    time_s = Links(cluster.profile, cluster.fabric).time_s(collective, size_bytes, route)
-    return wire_bytes(collective, size_bytes, route.ranks) / time_s / 1e9
 
 
 def _judge_shape(shape: _Shape, tests: list[NcclTest], network: Network) -> Iterator[Judged]:

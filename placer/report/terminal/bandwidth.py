@@ -2,37 +2,33 @@
 
 from collections.abc import Iterator
 
-from placer.report.terminal.blocks import Block, Fact, facts, listed, sections, table
+from placer.report.terminal.blocks import Block, Fact, facts, listed, records, sections
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
-from placer.spec.derivation import Derivation
+from placer.spec.derivation import Derivation, LinkTime
 from placer.spec.estimate import AXES
 from placer.spec.layout import Layout
-from placer.spec.sizing import NOTABLE_GAP, Demand, FabricResult, Sizing
+from placer.spec.sizing import NOTABLE_GAP, Demand, FabricResult, ScalePoint, Sizing, WhatIf
 
 
 def derivation_report(found: Derivation) -> Iterator[Block]:
     return sections(
         [listed("Answer", [_verdict(found)])],
         [facts(_steps(found))],
-        [_links(found)],
+        [records([_link_row(link, found.steps) for link in found.links], ["Link"])],
         [listed("Notes", found.notes)],
     )
 
 
-def _links(found: Derivation) -> Block:
-    heads = ["Link", "a ring gets", "in flight", "exposed"]
-    heads += [f"over {counted(found.steps, 'step')}"] if found.steps else []
-    rows = (
-        [
-            link.name,
-            _gbps(link.ring_gbps),
-            seconds(link.time_s),
-            seconds(link.exposed_s) if link.exposed_s else "hidden",
-            *([] if link.exposed_hours is None else [f"{figure(link.exposed_hours)} h"]),
-        ]
-        for link in found.links
-    )
-    return table(heads, rows, ["Link"])
+def _link_row(link: LinkTime, steps: int | None) -> dict[str, str]:
+    row = {
+        "Link": link.name,
+        "a ring gets": _gbps(link.ring_gbps),
+        "in flight": seconds(link.time_s),
+        "exposed": seconds(link.exposed_s) if link.exposed_s else "hidden",
+    }
+    if steps and link.exposed_hours is not None:
+        row[f"over {counted(steps, 'step')}"] = f"{figure(link.exposed_hours)} h"
+    return row
 
 
 def _verdict(found: Derivation) -> str:
@@ -77,8 +73,8 @@ def sizing_report(found: Sizing) -> Iterator[Block]:
         [listed("Answer", found.answer)],
         _traffic(found),
         _fabrics(found) if found.fabrics else [],
-        [_what_ifs(found)],
-        [_scaling(found)] if len(found.scaling) > 1 else [],
+        [records(list(map(_what_if_row, found.what_if)), ["On your fabric", "layout"])],
+        [records(list(map(_scaling_row, found.scaling)))] if len(found.scaling) > 1 else [],
         [listed("Accept", found.acceptance.text)] if found.acceptance else [],
         [listed("Notes", found.notes)],
     )
@@ -93,27 +89,25 @@ def _traffic(found: Sizing) -> Iterator[Block]:
     about.append("Bytes and rates (Gb/s) are one GPU's, one way. No rate hides what has no window.")
     yield listed("Plan", about)
     if found.traffic:
-        heads = ["Group", "rides", "a step", "on tier", "mean", "tightest window"]
-        heads += ["to hide", "NIC", "no window", "exposed"]
-        yield table(heads, map(_demand_row, found.traffic), heads[:2])
+        yield records(list(map(_demand_row, found.traffic)), ["Group", "rides"])
 
 
-def _demand_row(demand: Demand) -> list[str]:
+def _demand_row(demand: Demand) -> dict[str, str]:
     window = "none"
     if demand.burst_bytes is not None and demand.window_s is not None:
         window = f"{size(demand.burst_bytes)} in {seconds(demand.window_s)}"
-    return [
-        demand.group,
-        demand.tier,
-        size(demand.wire_bytes),
-        size(demand.tier_bytes),
-        figure(demand.mean_gbps),
-        window,
-        "never" if demand.hiding_gbps is None else figure(demand.hiding_gbps),
-        "-" if demand.hiding_nic_gbps is None else figure(demand.hiding_nic_gbps),
-        percent(demand.windowless_share),
-        seconds(demand.exposed_s),
-    ]
+    return {
+        "Group": demand.group,
+        "rides": demand.tier,
+        "a step": size(demand.wire_bytes),
+        "on tier": size(demand.tier_bytes),
+        "mean": figure(demand.mean_gbps),
+        "tightest window": window,
+        "to hide": "never" if demand.hiding_gbps is None else figure(demand.hiding_gbps),
+        "NIC": "-" if demand.hiding_nic_gbps is None else figure(demand.hiding_nic_gbps),
+        "no window": percent(demand.windowless_share),
+        "exposed": seconds(demand.exposed_s),
+    }
 
 
 def _fabrics(found: Sizing) -> Iterator[Block]:
@@ -121,49 +115,42 @@ def _fabrics(found: Sizing) -> Iterator[Block]:
     priced = "" if price is None else f", at {price:g} a GPU-hour"
     budget = f"each solved again, for {scaled(found.tokens)} tokens{priced}; * is the answer"
     yield listed("Fabrics", [budget])
-    heads = ["NICs a node", "layout", "step", "vs best", "days", "GPU-h"]
-    heads += [] if price is None else ["cost"]
-    rows = (_fabric_row(row, row.name == found.least_fabric) for row in found.fabrics)
-    yield table(heads, rows, heads[:2])
-    caveats = dict.fromkeys(row.pcie_caveat for row in found.fabrics if row.pcie_caveat)
-    if caveats:
+    rows = [_fabric_row(row, row.name == found.least_fabric) for row in found.fabrics]
+    yield records(rows, ["NICs a node", "layout"])
+    if caveats := dict.fromkeys(row.pcie_caveat for row in found.fabrics if row.pcie_caveat):
         yield listed("! PCIe", caveats)
 
 
-def _fabric_row(row: FabricResult, chosen: bool) -> list[str]:
-    return [
-        row.name.replace("InfiniBand", "IB") + " !" * bool(row.pcie_caveat) + " *" * chosen,
-        _degrees(row.layout),
-        "<" * (row.gap > NOTABLE_GAP) + seconds(row.step_s),
-        f"{row.slowdown:+.1%}",
-        figure(row.days),
-        scaled(row.gpu_hours),
-        *([] if row.cost is None else [scaled(row.cost)]),
-    ]
+def _fabric_row(row: FabricResult, chosen: bool) -> dict[str, str]:
+    marks = " !" * bool(row.pcie_caveat) + " *" * chosen
+    return {
+        "NICs a node": row.name.replace("InfiniBand", "IB") + marks,
+        "layout": _degrees(row.layout),
+        "step": "<" * (row.gap > NOTABLE_GAP) + seconds(row.step_s),
+        "vs best": f"{row.slowdown:+.1%}",
+        "days": figure(row.days),
+        "GPU-h": scaled(row.gpu_hours),
+    } | ({} if row.cost is None else {"cost": scaled(row.cost)})
 
 
-def _what_ifs(found: Sizing) -> Block:
-    heads = ["On your fabric", "layout", "step", "tokens/s", "DP exposed", "mean Gb/s"]
-    rows = (
-        [
-            change.name,
-            _degrees(change.layout),
-            seconds(change.step_s),
-            f"{change.speedup:+.1%}",
-            seconds(change.exposed_dp_s),
-            figure(change.fabric_mean_gbps),
-        ]
-        for change in found.what_if
-    )
-    return table(heads, rows, heads[:2])
+def _what_if_row(change: WhatIf) -> dict[str, str]:
+    return {
+        "On your fabric": change.name,
+        "layout": _degrees(change.layout),
+        "step": seconds(change.step_s),
+        "tokens/s": f"{change.speedup:+.1%}",
+        "DP exposed": seconds(change.exposed_dp_s),
+        "mean Gb/s": figure(change.fabric_mean_gbps),
+    }
 
 
-def _scaling(found: Sizing) -> Block:
-    rows = (
-        [f"{p.nodes:,}", seconds(p.step_s), figure(p.tokens_per_s_per_gpu), percent(p.efficiency)]
-        for p in found.scaling
-    )
-    return table(["Nodes", "step", "tokens/s a GPU", "efficiency"], rows, [])
+def _scaling_row(point: ScalePoint) -> dict[str, str]:
+    return {
+        "Nodes": f"{point.nodes:,}",
+        "step": seconds(point.step_s),
+        "tokens/s a GPU": figure(point.tokens_per_s_per_gpu),
+        "efficiency": percent(point.efficiency),
+    }
 
 
 def _degrees(layout: Layout) -> str:

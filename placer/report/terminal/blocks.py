@@ -1,7 +1,7 @@
 """The blocks that reports are made of. They take plain strings, and never read them as markup."""
 
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TextIO
 
 from rich.console import Console
@@ -60,6 +60,11 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]], words: Collection
     for row in rows:
         grid.add_row(*map(line, row))
     return grid
+
+
+def records(rows: Sequence[Mapping[str, str]], words: Collection[str] = ()) -> Table:
+    """A table of one or more rows, each with its cells by their heads."""
+    return table(list(rows[0]), (list(row.values()) for row in rows), words)
 
 
 def render(blocks: Iterable[Block], stream: TextIO) -> str:

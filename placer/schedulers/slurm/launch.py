@@ -17,7 +17,7 @@ from placer.spec.plan import PlanData
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _CPUS_PER_GPU = 4
-"""Asked for on a shared node, where Slurm's default is one CPU: a rank and its data loaders."""
+"""The CPUs for a rank and its data loaders on a shared node, where Slurm's default is one."""
 
 
 class _Check(NamedTuple):
@@ -100,7 +100,7 @@ def job_values(plan: PlanData, launch: Launch) -> dict[str, Any]:
     for key in ("account", "partition", "qos", "reservation", "time"):
         if value := getattr(launch, key):
             lines.append(f"#SBATCH --{key}={value}")
-    wiring = [node for block in blocks(plan.cluster) for node in block.nodes]
+    wiring = [node for nodes in blocks(plan.cluster).values() for node in nodes]
     return {
         "sbatch_lines": Verbatim("\n".join(lines)),
         "launch": launch.model_dump(exclude={"template"}),

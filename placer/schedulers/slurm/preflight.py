@@ -5,25 +5,21 @@ from typing import NamedTuple
 from placer.cost.collectives import Links, wire_bytes
 from placer.fabric.flows import group_flows
 from placer.fabric.network import Network
-from placer.fabric.routes import route_of
+from placer.fabric.routes import Route, route_of
+from placer.importers.captures.nccl_tests import COLLECTIVES
 from placer.schedulers.slurm.launch import fill, job_name, job_values
+from placer.spec.cluster import Cluster
 from placer.spec.estimate import Collective, GroupName
 from placer.spec.plan import PlanData
 from placer.spec.ranks import Ints, rank_groups
 from placer.spec.units import GIB
 
 PASS_SHARE = 0.8
-"""Of the expected bus bandwidth."""
+"""The share of the expected bus bandwidth that passes."""
 _TIME_LIMIT = "00:30:00"
 _LARGEST_MESSAGE_BYTES = 4 * GIB
 """nccl-tests holds three buffers of the size. Bandwidth has levelled off well before it."""
-_PROGRAMS: dict[Collective, str] = {
-    "all_reduce": "all_reduce_perf",
-    "all_gather": "all_gather_perf",
-    "reduce_scatter": "reduce_scatter_perf",
-    "all_to_all": "alltoall_perf",
-    "send": "sendrecv_perf",
-}
+_PROGRAMS = {collective: f"{name}_perf" for name, collective in COLLECTIVES.items()}
 
 
 class Probe(NamedTuple):
@@ -48,15 +44,13 @@ def preflight_sbatch(plan: PlanData) -> str:
 def probes(plan: PlanData) -> list[Probe]:
     """For each kind of group, the message that carries the most bytes in a step."""
     cluster, network = plan.cluster, Network(plan.cluster)
-    links, nodes = Links(cluster.profile, cluster.fabric), network.numbers(plan.hosts)
-    found = []
+    nodes, found = network.numbers(plan.hosts), []
     for traffic in plan.groups:
         groups = rank_groups(plan.layout, traffic.group)
         flows = group_flows(plan.layout, traffic.group, plan.gpus_per_node, cluster.fabric)
         route = route_of(flows, network, nodes, plan.gpus_per_node)
         size = _message_bytes(traffic.message_bytes, route.ranks)
-        time_s = links.time_s(traffic.collective, size, route)
-        bus_gb_per_s = wire_bytes(traffic.collective, size, route.ranks) / time_s / 1e9
+        bus_gb_per_s = expected_gb_per_s(cluster, traffic.collective, size, route)
         found.append(
             Probe(
                 group=traffic.group,
@@ -69,6 +63,14 @@ def probes(plan: PlanData) -> list[Probe]:
             )
         )
     return found
+
+
+def expected_gb_per_s(
+    cluster: Cluster, collective: Collective, size_bytes: int, route: Route
+) -> float:
+    """The bus bandwidth that nccl-tests should print."""
+    time_s = Links(cluster.profile, cluster.fabric).time_s(collective, size_bytes, route)
+    return wire_bytes(collective, size_bytes, route.ranks) / time_s / 1e9
 
 
 def _message_bytes(planned_bytes: float, ranks: int) -> int:

@@ -15,19 +15,12 @@ _NAME_LENGTH = 57
 """Slurm takes 64 characters; the rest is room for a suffix."""
 
 
-class Block(NamedTuple):
-    """Nodes that a job should not leave without need: an NVLink domain, or else a leaf."""
-
-    name: str
-    nodes: list[str]
-
-
 class _Switch(NamedTuple):
     name: str
     nodes: list[str]
-    """All that are below it."""
+    """All the nodes below it."""
     children: list[str]
-    """Empty on a leaf."""
+    """The switches just below it; none on a leaf."""
     depth: int
 
 
@@ -50,8 +43,8 @@ def block_conf(cluster: Cluster) -> str:
     """topology.conf for `TopologyPlugin=topology/block`."""
     found = blocks(cluster)
     # Before 25.05 a block below the base size is fatal.
-    smallest, largest = min(sizes := [len(block.nodes) for block in found]), max(sizes)
-    lines = [f"BlockName={block.name} Nodes={compress(block.nodes)}" for block in found]
+    smallest, largest = min(sizes := list(map(len, found.values()))), max(sizes)
+    lines = [f"BlockName={name} Nodes={compress(nodes)}" for name, nodes in found.items()]
     lines.append(f"BlockSizes={','.join(map(str, _block_sizes(cluster, found, smallest)))}")
     notes = [f"A block is {'an NVLink domain' if cluster.nvlink_domains else 'a leaf'}."]
     if smallest < largest:
@@ -76,9 +69,9 @@ def topology_yaml(cluster: Cluster, *, block_default: bool) -> str:
         for switch in _switches(cluster)
     ]
     block = {
-        "block_sizes": _block_sizes(cluster, found, max(len(held) for _, held in found)),
+        "block_sizes": _block_sizes(cluster, found, max(map(len, found.values()))),
         "blocks": [
-            {"block": Quoted(name), "nodes": Quoted(compress(held))} for name, held in found
+            {"block": Quoted(name), "nodes": Quoted(compress(held))} for name, held in found.items()
         ],
     }
     topologies = [
@@ -91,18 +84,18 @@ def topology_yaml(cluster: Cluster, *, block_default: bool) -> str:
     return _file(cluster, install, notes, text.splitlines())
 
 
-def blocks(cluster: Cluster) -> list[Block]:
-    """The blocks in wiring order, since Slurm joins neighbouring lines into larger blocks."""
+def blocks(cluster: Cluster) -> dict[str, list[str]]:
+    """The nodes that a job should not leave without need: each NVLink domain, or else each leaf.
+    They are in wiring order, since Slurm joins neighbouring lines into larger blocks."""
     leaves = [switch for switch in _switches(cluster) if not switch.children]
     if not cluster.nvlink_domains:
-        return [Block(leaf.name, leaf.nodes) for leaf in leaves]
+        return {leaf.name: leaf.nodes for leaf in leaves}
     domain_of = {node: domain for domain in cluster.nvlink_domains for node in domain.nodes}
     members: dict[tuple[bool, str], list[str]] = {}
     for node in (node for leaf in leaves for node in leaf.nodes):
         key = (True, domain_of[node].name) if node in domain_of else (False, node)
         members.setdefault(key, []).append(node)
-    names = _slurm_names([name for _, name in members])
-    return [Block(name, nodes) for name, nodes in zip(names, members.values(), strict=True)]
+    return dict(zip(_slurm_names([name for _, name in members]), members.values(), strict=True))
 
 
 def _switches(cluster: Cluster) -> list[_Switch]:
@@ -138,16 +131,16 @@ def _slurm_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def _block_sizes(cluster: Cluster, found: Sequence[Block], base: int) -> list[int]:
+def _block_sizes(cluster: Cluster, found: dict[str, list[str]], base: int) -> list[int]:
     """The base, then each tier whose switches all hold the same 2**k whole blocks."""
-    if any(len(block.nodes) != base for block in found):
+    if any(len(nodes) != base for nodes in found.values()):
         return [base]
     switches = _switches(cluster)
     sizes = {base}
     for depth in {switch.depth for switch in switches}:
         tier = [switch for switch in switches if switch.depth == depth]
         switch_of = {node: switch.name for switch in tier for node in switch.nodes}
-        homes = [{switch_of.get(node) for node in block.nodes} for block in found]
+        homes = [{switch_of.get(node) for node in nodes} for nodes in found.values()]
         if all(len(home) == 1 and None not in home for home in homes):
             held = set(Counter(home.pop() for home in homes).values())
             if len(held) == 1 and max(held).bit_count() == 1:
