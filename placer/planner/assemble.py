@@ -55,7 +55,7 @@ def assemble(plans: list[Placed], solver: SolverReport | None = None, pick: int 
         pick=pick,
         roomiest=roomiest.pick if len(close) > 1 else None,
         simplest=simplest.pick if len(close) > 1 else None,
-        hints=hints(best),
+        hints=hints(best, chosen=solver is None or job.layout.dispatcher is not None),
         job=job,
         cluster=cluster,
     )

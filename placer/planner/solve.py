@@ -3,6 +3,7 @@
 import functools
 from typing import get_args
 
+from placer.cost.blocks.experts import FUSED_DISPATCHERS
 from placer.cost.model import CostModel
 from placer.errors import InputError, NoPlanError
 from placer.fabric.network import Network
@@ -10,7 +11,7 @@ from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.assemble import assemble
 from placer.planner.early import checked_inputs
-from placer.planner.hints import LEAST_GAIN, library_hint
+from placer.planner.hints import LEAST_GAIN, library_hints
 from placer.planner.no_plan import explain
 from placer.planner.plan import Plan
 from placer.search.candidates import Placed
@@ -20,7 +21,6 @@ from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
 from placer.search.solver import Progress, Solution, quick_search, search
-from placer.spec.cluster import Library
 from placer.spec.job import Job
 from placer.spec.pins import Pins
 from placer.spec.plan import Objective, SolverReport
@@ -156,13 +156,12 @@ class Run:
         if solver is None or solver.stopped_early or solver.objective != "step-time":
             return plan
         self.progress("weighing the headroom and the libraries")
-        found, libraries = [], get_args(Library)
-        lacking = tuple(name for name in libraries if name not in plan.cluster.libraries)
+        found: list[str] = []
+        lacking = tuple(name for name in FUSED_DISPATCHERS if name not in plan.cluster.libraries)
         if lacking and cost.stack.has_experts and not cost.job.layout.dispatcher:
             pins = cost.job.layout.model_copy(update={"dispatcher": lacking})
             if faster := self._under(best.value_s * (1 - LEAST_GAIN), cost, sizes, pins):
-                layout = faster.candidate.workload.layout
-                found.append(library_hint(best.value_s, layout, faster.value_s))
+                found = list(library_hints(best.value_s, faster, lacking, LEAST_GAIN))
         tight = cost.headroom and self._under(best.value_s, cost.with_headroom(0.0), sizes)
         if not self.clock.stopped:
             share = 1 - tight.value_s / best.value_s if tight else 0.0

@@ -62,18 +62,17 @@ def leaves_headroom(plan: PlanData) -> bool:
 def choice(plan: PlanData) -> str:
     """Which of the listed plans might really win, and which of those an expert might prefer."""
     pick = "--pick N gives plan N whole."
-    if (
-        not any(other.within_error and other.pick != 1 for other in plan.alternatives)
-        and not plan.roomiest
-    ):
+    if not any(other.within_error for other in plan.alternatives):
         return f"None is within the likely error of the winner. {pick}"
     close = "* is within the likely error: a real run may rank it first."
-    if plan.roomiest is None or plan.simplest is None:
+    if plan.roomiest is None:
         return f"{close} {pick}"
     roomiest, simplest = (
-        "this plan" if n == plan.pick else f"plan {n}" for n in (plan.roomiest, plan.simplest)
+        "this plan" if place == plan.pick else f"plan {place}"
+        for place in (plan.roomiest, plan.simplest)
     )
-    return f"{close} Of those, {roomiest} is the roomiest and {simplest} the simplest. {pick}"
+    also = "" if roomiest == simplest else f" {simplest} is"
+    return f"{close} Of those, {roomiest} is the roomiest and{also} the simplest. {pick}"
 
 
 def short_recompute(layout: Layout) -> str:

@@ -80,8 +80,7 @@ class Switch(Spec):
         return self
 
 
-Library = Literal["deepep", "hybridep"]
-Libraries = Annotated[tuple[Library, ...], LIMITED]
+Libraries = Annotated[tuple[Literal["deepep", "hybridep"], ...], LIMITED]
 
 
 class Fabric(_HasNicSpeed):

@@ -2,9 +2,10 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from placer.advise.accuracy import Predicted, errors, is_recent
+from placer.advise.accuracy import Predicted, accuracy, errors, is_recent
 from placer.advise.cases import case_of, profile_for
 from placer.importers.files.runs import Run, read_runs
 from placer.planner.likely_error import RECORD
@@ -32,8 +33,17 @@ def main() -> None:
     write_likely_errors(held_out)
     plot.write(ROOT / "docs/accuracy.svg", held_out)
     tables = page.tables(fitted, held_out, points, collectives.residuals(points, links))
+    tables["memory"] = page.memory_table(memory_errors())
     page.write(ROOT / "docs/accuracy.md", tables)
     print(tables["headline"])
+
+
+def memory_errors() -> Iterator[tuple[Run, float]]:
+    """No fitted constant enters them."""
+    for table in (ROOT / "measured/runs.csv", ROOT / "measured/more_runs.csv"):
+        for run, told in zip(read_runs(table), accuracy(table).runs, strict=True):
+            if isinstance(run, Run) and (error := getattr(told, "memory_error", None)) is not None:
+                yield run, error
 
 
 def write_profiles(*fits: Values) -> None:

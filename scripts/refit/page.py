@@ -15,6 +15,7 @@ from scripts.refit.constants import Floats
 from scripts.refit.steps import family
 
 WORST_SHOWN = 10
+TOY_HIDDEN = 1024
 
 
 def write(path: Path, tables: dict[str, str]) -> None:
@@ -41,6 +42,20 @@ def tables(
         "worst": _worst(core),
         "collectives": _collectives(points, residuals),
     }
+
+
+def memory_table(rows: Iterable[tuple[Run, float]]) -> str:
+    """Each run comes with its error. A reading that a source repeats counts once."""
+    groups: dict[str, dict[object, float]] = defaultdict(dict)
+    for run, error in rows:
+        size = "real sizes" if run.hidden > TOY_HIDDEN else "toys"
+        groups[size][run.peak_mem_gib if run.source == "simumax" else run.id] = error
+    cells = [
+        [size, str(len(e)), f"{np.median(np.abs(e)):.1%}", f"{min(e):+.1%}", f"{max(e):+.1%}"]
+        for size, found in groups.items()
+        if (e := list(found.values()))
+    ]
+    return _table(["models", "readings", "median error", "lowest", "highest"], cells)
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,12 +1,13 @@
 """The shipped constants against the published runs. A change that does worse fails here."""
 
 import csv
+import statistics
 
 import pytest
 
 import placer
 from placer.advise.accuracy import Predicted, accuracy, score
-from placer.importers.files.runs import Run
+from placer.importers.files.runs import Run, read_runs
 from placer.spec.estimate import Estimate
 from tests.helpers.commands import run
 from tests.helpers.paths import ROOT
@@ -41,9 +42,23 @@ def test_accuracy_on_the_published_runs_is_no_worse_than_it_was():
     assert core.moe.p90 < 0.245
     assert core.sweep_regret.mean < 0.012
     assert core.allocated_memory.median < 0.005
-    assert core.allocated_memory.worst < 0.03
+    assert core.allocated_memory.worst < 0.01
     assert core.ran_called_fits.right == 1
     assert core.oom_called_so.right >= 0.5
+
+
+def test_megatrons_recorded_peaks_are_predicted_on_the_rank_that_logged_them():
+    table = ROOT / "measured/more_runs.csv"
+    real, toys = [], []
+    for given, told in zip(read_runs(table), accuracy(table).runs, strict=True):
+        assert len(told.stage_memory_gib) == given.pp
+        if given.peak_mem_gib:
+            peak_gib = told.stage_memory_gib[0 if given.mem_rank == "first" else -1]
+            assert told.memory_error == pytest.approx(peak_gib / given.peak_mem_gib - 1)
+            (real if given.hidden > 1024 else toys).append(told.memory_error)
+    assert (len(real), len(toys)) == (16, 176)
+    assert min(real) > -0.03 and max(real) < 0.03
+    assert statistics.median(map(abs, toys)) < 0.02
 
 
 @pytest.mark.skipif(not CHECK_ONLY.exists(), reason="its licence keeps it out of the repository")

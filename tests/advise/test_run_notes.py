@@ -76,6 +76,7 @@ def test_the_embedding_and_the_loss_can_take_a_layers_place():
     assert layout.stage_layers == [19, 20, 21, 20]
 
 
-def test_the_published_table_has_every_setting_in_a_column():
-    runs = read_runs(ROOT / "measured/runs.csv")
+@pytest.mark.parametrize("table", ["runs.csv", "more_runs.csv"])
+def test_the_published_tables_have_every_setting_in_a_column(table):
+    runs = read_runs(ROOT / "measured" / table)
     assert [run.id for run in runs if with_noted_settings(run) != run] == []

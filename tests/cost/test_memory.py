@@ -93,3 +93,57 @@ def test_recomputing_the_norm_before_a_router_frees_its_output():
         for keys in ({}, {"recompute_modules": ["layernorm"]})
     )
     assert kept - freed == pytest.approx(32 * 2 * 8192 * 4096 / GIB)
+
+
+def last_gib(model="llama3-8b", layout=None, **training):
+    return priced(model, training=training, **(layout or {"pp": 2})).memory[-1].total_gib
+
+
+def test_the_loss_kernels_hold_two_six_and_ten_bytes_a_logit():
+    te, unfused, native = (last_gib(cross_entropy=each) for each in ("te", "unfused", "native"))
+    logits_gi = 8192 * 128_256 / GIB
+    assert (unfused - te, native - te) == pytest.approx((4 * logits_gi, 8 * logits_gi))
+
+
+def test_dropout_saves_a_byte_a_value_twice_in_each_layer():
+    assert last_gib(hidden_dropout=0.1) - last_gib() == pytest.approx(16 * 2 * 8192 * 4096 / GIB)
+
+
+@pytest.mark.parametrize(("dropout", "score_bytes"), [(0, 2), (0.1, 5)])
+def test_stored_scores_take_two_bytes_and_five_with_dropout(dropout, score_bytes):
+    fused, stored = (
+        priced("llama3-8b", training={"fused_attention": each, "attention_dropout": dropout})
+        .memory[0]
+        .activations_gib
+        for each in (True, False)
+    )
+    assert stored - fused == pytest.approx(32 * 32 * 8192**2 * score_bytes / GIB)
+
+
+def test_fused_accumulation_keeps_a_placeholder_for_each_weight_shape():
+    layer = 4096 * (6144 + 4096 + 3 * 14336)
+    kept_gib = last_gib() - last_gib(fused_grad_accumulation=False)
+    assert kept_gib == pytest.approx(2 * (layer + 128_256 * 4096) / GIB, rel=1e-4)
+
+
+def test_whole_master_weights_take_two_bytes_more():
+    bridge = {"optimizer_dtype": "bf16", "param_remainders": False}
+    (stage,) = priced("llama3-8b", training=bridge).memory
+    assert stage.optimizer_gib == pytest.approx(8 / 64 * LLAMA_8B / GIB)
+
+
+def test_a_real_router_doubles_one_expert_and_a_stated_imbalance_is_exact():
+    real, balanced, uneven = (
+        priced("mixtral-8x7b", ep=4, training=keys).memory[0].activations_gib
+        for keys in ({}, {"router_imbalance": 1}, {"router_imbalance": 1.25})
+    )
+    routed_gib = 32 * 8192 * 2 * (2 * 4096 + 6 * 14336) / GIB
+    assert (real - balanced, uneven - balanced) == pytest.approx((routed_gib / 2, routed_gib / 4))
+
+
+def test_a_tuned_recipe_that_ran_is_said_to_fit():
+    # Megatron-Bridge issue 4587: v0.5.0's recipe runs on 8 B300, with routing forced even.
+    training = {"seq_len": 4096, "global_batch": 512, "grad_dtype": "bf16", "cuda_graphs": True}
+    training |= {"cross_entropy": "te", "router_imbalance": 1}
+    layout = {"ep": 8, "micro_batch": 8, "dispatcher": "hybridep", "ep_overlap": False}
+    assert priced("qwen3-30b-a3b", 1, None, training, "hgx-b300", **layout).estimate.fits

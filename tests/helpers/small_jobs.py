@@ -86,7 +86,7 @@ def with_room(cluster, room_bytes):
 
 def every_layout(job, profile, gpus, **only):
     """Every legal layout on this many GPUs, with the keys in `only` held to those values. It knows
-    the rules and nothing of the search. As there, TP stays in a node, with one dispatcher."""
+    the rules and nothing of the search. As there, TP stays in a node, with no library."""
     layers, moe = job.model.layers, job.model.moe
     counts = [n for n in range(1, gpus + 1) if gpus % n == 0]
     in_node = [n for n in counts if profile.gpus_per_node % n == 0 or gpus <= profile.gpus_per_node]
@@ -100,7 +100,7 @@ def every_layout(job, profile, gpus, **only):
         "micro_batch": lambda _: range(1, job.training.global_batch + 1),
         "ep": lambda _: counts,
         "etp": lambda _: in_node if moe else [1],
-        "dispatcher": lambda _: ["alltoall"],
+        "dispatcher": lambda x: ["alltoall", "allgather"] if x.ep * x.etp > 1 else ["alltoall"],
         "cp_comm": lambda _: ["p2p", "a2a"],
         "sequence_parallel": lambda _: BOTH,
         "tp_overlap": lambda _: BOTH,

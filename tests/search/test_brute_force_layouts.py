@@ -53,7 +53,9 @@ def check(rng, job, cluster, gpus, **only):
     for objective, best_s in brute_force(job, cluster, layouts).items():
         if best_s == math.inf:
             continue
-        plan = placer.solve(job, cluster, gpus=gpus, layout=only, objective=objective, top=1)
+        plan = placer.solve(
+            job, cluster, gpus=gpus, layout=only, objective=objective, top=1, headroom=0
+        )
         found_s = plan.estimate.step_s if objective == "step-time" else plan.estimate.exposed_comm_s
         assert found_s == pytest.approx(best_s, rel=1e-6), (objective, job, plan.layout)
         assert plan.solver.status == "optimal"

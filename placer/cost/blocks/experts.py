@@ -76,7 +76,8 @@ class Experts(Sublayer):
         return [("moe", "moe_act")]
 
     def pieces(self) -> Sequence[Sublayer]:
-        routed = _Routed(self.model, self.moe.model_copy(update={"shared_expert_ffn_hidden": 0}))
+        routed = _Routed(self.model, self.moe)
+        routed._shared = None
         return (self._shared, routed) if self._shared else (routed,)
 
     def work(self, ops: Operations) -> Work:
@@ -88,9 +89,9 @@ class Experts(Sublayer):
         parts = [_router(ops, moe), _dispatch(ops, moe, sent), routed]
         if self._shared:
             parts.append(self._shared.unrecomputed(ops))
-            if not ops.kernels.quantized:
-                # The router has saved the same input.
-                parts.append(Work(saved_bytes=-ops.hidden_bytes))
+        if moe.shared_expert_ffn_hidden and not ops.kernels.quantized:
+            # The router and the shared expert save the same input.
+            parts.append(Work(saved_bytes=-ops.hidden_bytes))
         work = in_turn(*parts)
         return work.recomputed(ops.hidden_bytes) if "moe" in layout.recompute_modules else work
 

@@ -151,7 +151,7 @@ def _groups(plan: PlanData) -> Block:
 
 
 def _runners_up(plan: PlanData) -> Iterator[Block]:
-    heads = ["#", "Runner-up", "step", "GiB", "micro-batch", "recompute", "sharding"]
+    heads = ["#", "Runner-up", "step", "GiB", "micro batch", "recompute", "sharding"]
     listed = list(enumerate(plan.alternatives, start=2))
     rows = [_runner_up(other, plan, other.pick or place) for place, other in listed]
     yield table(heads, rows, words={"Runner-up", "recompute", "sharding"})

@@ -172,7 +172,7 @@ def test_a_slower_and_lighter_alternative_is_higher_and_to_the_left():
     plan = changed(plan, alternatives=[other])
     (won,), (loser,) = (shapes(alternatives_picture(plan), s) for s in ("winner", "loser"))
     assert all(float(loser.attributes[c]) < float(won.attributes[c]) for c in ("cx", "cy"))
-    assert "40.0 GiB+2 s bubble" in Page(plan).text
+    assert "40.0 GiB1noneoptimizer+2 s bubble" in Page(plan).text
 
 
 def luminance(colour):

@@ -146,9 +146,10 @@ def test_the_node_order_is_set_against_slurms(default_s, gain, text):
 def test_runners_up_say_why_they_lost_and_which_may_yet_win():
     near, far = runner_up(10.2, True, tp=2, dp=8), runner_up(13, False, dp=2)
     text = prose(alternatives=[near, far])
-    assert "TP2 EP8 DP8 PP2 VPP2 *10.2 s a longer bubble" in text
-    assert "TP4 EP8 DP2 PP2 VPP2 (16 GPUs) 13.0 s a longer bubble" in text
-    assert "* within the likely error" in text
+    assert re.search(r"2 TP2 EP8 DP8 PP2 VPP2 \*10.2 s [0-9.]+ 1 none optimizer", text)
+    assert "3 TP4 EP8 DP2 PP2 VPP2 (16 GPUs) 13.0 s" in text
+    assert "Behind 2: a longer bubble 3: a longer bubble" in text
+    assert "* is within the likely error" in text
     assert "None is within the likely error" in prose(alternatives=[far])
 
 

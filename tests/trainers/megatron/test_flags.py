@@ -9,7 +9,7 @@ from placer.trainers.megatron.flags import (
     megatron_config,
     megatron_env,
 )
-from placer.trainers.megatron.flags.extras import grouped
+from placer.trainers.megatron.flags.extras import by_name, grouped
 from placer.trainers.megatron.flags.table import FLAGS
 from tests.helpers.random_layouts import Trial, cluster_of, legal_pool
 
@@ -205,4 +205,5 @@ def test_a_plans_own_flags_never_contradict_it():
     for job, layout, cluster in legal_pool("0.21"):
         own = megatron_args(job, layout, cluster)
         launch = job.launch.model_copy(update={"megatron_args": tuple(own)})
-        assert megatron_args(job.model_copy(update={"launch": launch}), layout, cluster) == own * 2
+        twice = megatron_args(job.model_copy(update={"launch": launch}), layout, cluster)
+        assert twice[-len(own) :] == own and by_name(twice) == by_name(own)

@@ -59,6 +59,11 @@ def megatron_config(job: Job, layout: Layout, cluster: Cluster) -> dict[str, dic
             section, field = path.split(".")
             listed = (list(value) or None) if isinstance(value, tuple) else value
             config.setdefault(section, {})[field] = listed
+    if job.training.optimizer_dtype == "bf16" and not job.training.quantized:
+        # Bridge names tensorwise even without fp8, and Megatron then keeps whole master weights.
+        recipe = "delayed" if job.training.param_remainders else "tensorwise"
+        for section in ("model", "optimizer", "mixed_precision"):
+            config[section]["fp8_recipe"] = recipe
     if layout.dp_overlap and (size := own_bucket_parameters(job.launch.megatron_args)):
         config["comm_overlap"]["bucket_size"] = size
     return config
@@ -91,10 +96,11 @@ def megatron_caveats(job: Job) -> list[str]:
 
 def megatron_refusals(job: Job) -> list[str]:
     """What is priced as the job asks, though Megatron-LM will not start with it."""
-    if job.training.cross_entropy != "te" or job.megatron_release == "0.15":
+    own = by_name(job.launch.megatron_args).get("--cross-entropy-fusion-impl", [])
+    if "te" not in (job.training.cross_entropy, *own) or job.megatron_release == "0.15":
         return []
     return [
-        "Megatron-LM refuses cross_entropy: te from 0.18.2 on, as unstable, so these flags will "
+        "Megatron-LM refuses the te cross-entropy from 0.18.2 on, as unstable, so these flags will "
         "not start it. Run megatron.yaml under Megatron-Bridge, or solve with native or unfused."
     ]
 
