@@ -28,9 +28,9 @@ TUNED_IMPORT = (
 """With the settings that the `placer` command gives its own process."""
 
 LEAF_NODES, MOST_BUSY, SPARE_SHARE = 32, 8, 0.1
-TARGETS = [(512, 256, 3), (16_384, 2048, 6), (131_072, 16_384, 30)]
+TARGETS = [(512, 256, 2), (16_384, 2048, 2), (131_072, 16_384, 5)]
 """GPUs, global batch, and the most time as a multiple of the import's."""
-MOST_GAP, MOST_MB, MOST_FREE_FACTOR, MOST_GROWTH = 0.01, 2000, 3, 1.5
+MOST_GAP, MOST_MB, MOST_FREE_FACTOR, MOST_GROWTH = 0.005, 2000, 3, 1.5
 
 SIMUMAX_SEARCH = """
 from simumax.core.config import ModelConfig, StrategyConfig, SystemConfig
