@@ -16,8 +16,6 @@ from placer.spec.layout import Layout
 class Block:
     """A layer, the embedding or the head."""
 
-    __slots__ = ("backward_s", "forward_s", "parameters", "saved_bytes", "total_s", "transfers")
-
     def __init__(
         self, work: Work, parameters: Parameters, exposed_s: Callable[[Transfer], float]
     ) -> None:
@@ -26,6 +24,8 @@ class Block:
         self.transfers = merged(work.forward_transfers + work.backward_transfers)
         self.total_s = work.forward_s + work.backward_s + sum(map(exposed_s, self.transfers))
         """Both passes, with the traffic that even the best placement leaves exposed."""
+        self.waited_forward_s = self.total_s * work.forward_s / self.compute_s
+        """The forward pass with its share of that traffic."""
 
     @property
     def compute_s(self) -> float:
@@ -33,38 +33,32 @@ class Block:
 
 
 class Chunk(NamedTuple):
-    """What one pipeline rank runs without a send in between."""
+    """Blocks in a row, such as those that one pipeline rank runs without a send in between."""
 
-    blocks: tuple[tuple[Block, int], ...]
+    blocks: tuple[tuple[Block, float], ...]
     forward_s: float
     backward_s: float
     total_s: float
+    waited_forward_s: float
     saved_bytes: float
     parameters: Parameters
 
     @classmethod
-    def of(cls, blocks: Sequence[tuple[Block, int]]) -> "Chunk":
-        forward_s = backward_s = total_s = saved_bytes = 0.0
+    def of(cls, blocks: Sequence[tuple[Block, float]]) -> "Chunk":
+        forward_s = backward_s = total_s = waited_s = saved_bytes = 0.0
         parameters = Parameters()
         for block, count in blocks:
             forward_s += count * block.forward_s
             backward_s += count * block.backward_s
             total_s += count * block.total_s
+            waited_s += count * block.waited_forward_s
             saved_bytes += count * block.saved_bytes
             parameters += block.parameters * count
-        return cls(tuple(blocks), forward_s, backward_s, total_s, saved_bytes, parameters)
+        return cls(tuple(blocks), forward_s, backward_s, total_s, waited_s, saved_bytes, parameters)
 
     @property
     def compute_s(self) -> float:
         return self.forward_s + self.backward_s
-
-
-class Chunks(NamedTuple):
-    """A layout's chunks in model order."""
-
-    each: list[Chunk]
-    slowest_layers: Chunk
-    """The slowest run of layers in any of them, without the embedding or the head."""
 
 
 def parameters_of(chunks: Sequence[Chunk]) -> Parameters:
@@ -83,6 +77,7 @@ class Blocks:
         self._layers: dict[tuple[LayerKind, bool], Block] = {}
         self._ends: dict[bool, tuple[Block, Block]] = {}
         self._runs: dict[tuple[int, int, int], Chunk] = {}
+        self._passes: dict[tuple[bool, float], Chunk] = {}
         self.distinct_weights = {
             kind: sum(part.distinct_weights(ops.layout) for part in kind) for kind in stack.counts
         }
@@ -107,18 +102,44 @@ class Blocks:
             )
         return self._ends[apart]
 
-    def chunks(self, layout: Layout) -> Chunks:
+    def chunks(self, layout: Layout) -> list[Chunk]:
+        """A layout's chunks in model order."""
         layers = len(self.stack.kinds)
         recomputed = (layout.recompute_layers or layers) if layout.recompute == "full" else 0
         runs, start = [], 0
         for count in layout.stage_layers:
             runs.append(self.run(start, count, recomputed))
             start += count
-        slowest = max(runs, key=lambda run: run.total_s)
         embedding, head = self.ends(layout.pp > 1)
         runs[0] = Chunk.of([(embedding, 1), *runs[0].blocks])
         runs[-1] = Chunk.of([*runs[-1].blocks, (head, 1)])
-        return Chunks(runs, slowest)
+        return runs
+
+    def mean_layers(self, layout: Layout) -> Chunk:
+        """All the layers, with as many recomputed as an even split has. No split changes it."""
+        layers, chunks = len(self.stack.kinds), layout.pp * layout.vpp
+        count = (layout.recompute_layers or layers) if layout.recompute == "full" else 0
+        return (
+            self.run(0, layers, count)
+            if chunks == 1
+            else self._layers_with(count * chunks / layers)
+        )
+
+    def whole_pass(self, apart: bool, recomputed_share: float) -> Chunk:
+        """A microbatch's way through the model, with this share of the layers recomputed."""
+        if (key := (apart, recomputed_share)) not in self._passes:
+            ends = [(block, 1.0) for block in self.ends(apart)]
+            self._passes[key] = Chunk.of([*self._layers_with(recomputed_share).blocks, *ends])
+        return self._passes[key]
+
+    def _layers_with(self, recomputed_share: float) -> Chunk:
+        if not 0 < recomputed_share < 1:
+            return self.run(
+                0, len(self.stack.kinds), len(self.stack.kinds) * bool(recomputed_share)
+            )
+        shares = ((True, recomputed_share), (False, 1 - recomputed_share))
+        counts = self.stack.counts.items()
+        return Chunk.of([(self.layer(k, again), n * s) for again, s in shares for k, n in counts])
 
     def run(self, start: int, count: int, recomputed: int) -> Chunk:
         """`count` layers from `start`, of which the first `recomputed` keep only their input."""

@@ -35,7 +35,7 @@ def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
 
 def stage_memory(cost: CostModel, layout: Layout) -> list[StageMemory]:
     cost = cost.with_headroom(0.0)
-    ranks = cost.footprint(layout).ranks(cost.blocks(layout).chunks(layout).each)
+    ranks = cost.footprint(layout).ranks(cost.blocks(layout).chunks(layout))
     return [
         StageMemory(
             pp_rank=rank,

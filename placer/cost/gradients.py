@@ -1,37 +1,45 @@
 """Data-parallel traffic: reducing gradients and gathering weights, with their overlap windows."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
-from placer.cost.chunks import Block, Chunks, parameters_of
+from placer.cost.chunks import Block, Chunk
+from placer.cost.pipeline import Stages
 from placer.cost.state import ParameterBytes
 from placer.cost.traffic import Transfer
 from placer.spec.estimate import Collective, GroupName
 from placer.spec.layout import Layout
 
+_TRAINED = attrgetter("trained_dense"), attrgetter("trained_expert")
+
 
 def once_a_step(
-    layout: Layout, sizes: ParameterBytes, chunks: Chunks, table: float, bucket: int
+    layout: Layout,
+    sizes: ParameterBytes,
+    stages: Stages,
+    layers: Chunk,
+    ends: tuple[Block, Block],
+    bucket: int,
 ) -> Iterator[Transfer]:
-    """A step's traffic without FSDP. `table` is the embedding's trained parameters, whose
-    gradient comes last."""
-    pp, slowest = layout.pp, chunks.slowest_layers
-    ranks = [parameters_of(chunks.each[rank::pp]) for rank in range(pp)]
-    firsts = [chunk.parameters for chunk in chunks.each[:pp]]
-    dense, expert = max(p.trained_dense for p in ranks), max(p.trained_expert for p in ranks)
-    grids: list[tuple[GroupName, float, list[float], float]] = [
-        ("dp", dense, [each.trained_dense for each in firsts], max(table, bucket)),
-        ("edp", expert, [each.trained_expert for each in firsts], bucket),
-    ]
-    for group, whole, first_row, last_bucket in grids:
+    """A step's traffic without FSDP. `layers` are all of the model's. Messages and windows are
+    those of a mean chunk, so that they hold for any split."""
+    chunks, whole = (
+        layout.pp * layout.vpp,
+        layers.parameters + ends[0].parameters + ends[1].parameters,
+    )
+    # The embedding's gradient comes last of all.
+    last_buckets = max(bucket, ends[0].parameters.trained_dense), bucket
+    groups: tuple[GroupName, ...] = ("dp", "edp")
+    for group, trained, last_bucket in zip(groups, _TRAINED, last_buckets, strict=True):
         # The two grids use the same NICs, so they share each window.
-        window_share = whole / max(1, dense + expert)
-        for parameters, passes_beside, messages in _bursts(layout, whole, first_row, last_bucket):
-            pieces = messages or max(1.0, parameters / bucket)
+        share, chunk = trained(whole) / max(1, whole.trained), trained(whole) / chunks
+        held = trained(stages.first), trained(stages.first_row), trained(stages.fullest)
+        for parameters, passes, bucketed in _bursts(layout, *held, last_bucket, stages.exact):
+            message = min(chunk, bucket) if bucketed else chunk
             for collective, element_bytes in _exchanges(layout, sizes) if parameters else ():
-                pass_s = slowest.forward_s if collective == "all_gather" else slowest.backward_s
-                window_s = window_share * passes_beside * pass_s
-                buffer_bytes = parameters * element_bytes / pieces
-                yield Transfer(group, collective, buffer_bytes, 1, window_s, pieces)
+                pass_s = layers.forward_s if collective == "all_gather" else layers.backward_s
+                window_s, messages = share * passes * pass_s / chunks, parameters / message
+                yield Transfer(group, collective, message * element_bytes, 1, window_s, messages)
 
 
 def at_once(
@@ -42,15 +50,6 @@ def at_once(
         yield Transfer("dp", collective, dense * element_bytes)
         if expert:
             yield Transfer("edp", collective, expert * element_bytes)
-
-
-def last_reduced(
-    interleaved: bool, dense: float, expert: float, table: float, bucket: int
-) -> tuple[float, float]:
-    """Those of the first chunk's parameters whose traffic nothing can hide: a lower bound."""
-    if interleaved:
-        return dense, expert
-    return min(dense, max(table, bucket)), min(expert, bucket)
 
 
 def window_passes(layout: Layout, vpp: int, microbatches: int) -> int:
@@ -66,23 +65,20 @@ def _exchanges(layout: Layout, sizes: ParameterBytes) -> list[tuple[Collective, 
 
 
 def _bursts(
-    layout: Layout, whole: float, first_row: list[float], last_bucket: float
-) -> list[tuple[float, int, int | None]]:
-    """(parameters, the chunk passes that can hide them, messages or None for buckets).
+    layout: Layout, first: float, first_row: float, fullest: float, last_bucket: float, exact: bool
+) -> list[tuple[float, int, bool]]:
+    """(parameters, the chunk passes that can hide them, whether they go in buckets).
 
     Gradients are final only in a chunk's last backward pass. Those of the first chunks come at the
     very end, and the next step's first forward pass waits for the same weights."""
     if not layout.dp_overlap:
-        return [(whole, 0, layout.vpp)]
+        return [(fullest, 0, False)]
     if layout.vpp == 1:
-        tail = min(first_row[0], last_bucket)
-        return [(tail, 0, 1), (whole - tail, 1, None)]
-    later_chunks = layout.vpp - 1
-    return [
-        (first_row[0], 0, None),
-        (max(first_row) - first_row[0], 1, 1),
-        (whole - max(first_row), later_chunks * layout.pp, later_chunks),
-    ]
+        tail = min(first, last_bucket)
+        return [(tail, 0, True), (fullest - tail, 1, True)]
+    # In a lower bound, some of the last burst may belong to the one before, and use its window.
+    passes = (layout.vpp - 1) * layout.pp + (not exact)
+    return [(first, 0, True), (first_row - first, 1, False), (fullest - first_row, passes, False)]
 
 
 def each_microbatch(sizes: ParameterBytes, block: Block) -> Iterator[Transfer]:

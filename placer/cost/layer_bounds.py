@@ -14,11 +14,10 @@ from placer.cost.memory import BACKWARD_SHARE
 from placer.cost.model import CostModel
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.pipeline import SLACK
+from placer.cost.schedule import Floats, least_flat_path_s, least_interleaved_path_s
 from placer.cost.traffic import exposed_s
 from placer.spec.layout import Layout
 from placer.spec.ranks import Ints
-
-Floats = NDArray[np.float64]
 
 FLOP_SHARE = 0.99
 """The count of FLOPs takes every parameter for a GEMM's, and a few are norms and biases."""
@@ -98,21 +97,17 @@ class LayerBounds:
         return MicrobatchBound(total_s, layer_s, exposed_s)
 
     def step_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
-        """Stages as even as whole layers allow. Interleaving leaves a bubble of a layer a stage."""
-        pp, microbatches = grids.pp, self._microbatches(layout, grids)
+        """Stages as even as whole layers allow, under the better of the two schedules."""
+        pp, m = grids.pp, self._microbatches(layout, grids)
         rank_s = np.maximum(each.total_s / pp, self._fullest(pp) * each.layer_s)
-        bubble_s = each.total_s - rank_s
-        interleaved_s = np.minimum(bubble_s, (pp - 1) * each.layer_s)
-        bubble_s = np.where(microbatches % pp, bubble_s, interleaved_s)
-        return np.asarray(SLACK * (microbatches * rank_s + bubble_s))
+        path_s = least_flat_path_s(pp, m, each.total_s, rank_s)
+        interleaved_s = least_interleaved_path_s(pp, m, each.total_s, rank_s, 0.0)
+        return np.asarray(SLACK * np.where(m % pp, path_s, np.minimum(path_s, interleaved_s)))
 
-    def exposed_s(
-        self, layout: Layout, grids: Grids, each: MicrobatchBound, path_share: float
-    ) -> Floats:
-        """The exposed time inside layers, if a pipeline's critical path holds at least
-        `path_share` of an even share of them."""
-        layers = self.stack.main_layers * np.where(grids.pp == 1, 1.0, path_share / grids.pp)
-        return np.asarray(SLACK * self._microbatches(layout, grids) * layers * each.exposed_s)
+    def exposed_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
+        """The exposed time inside layers. A critical path has at least an even share of them."""
+        passes = self.stack.main_layers / grids.pp * self._microbatches(layout, grids)
+        return np.asarray(SLACK * passes * each.exposed_s)
 
     def divides(self, layout: Layout, grids: Grids) -> NDArray[np.bool_]:
         """For each choice of experts and each grid, whether the expert grid fills a stage."""

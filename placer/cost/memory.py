@@ -4,11 +4,13 @@ import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from placer.cost.blocks import ends
 from placer.cost.chunks import Blocks, Chunk, parameters_of
 from placer.cost.operations import Operations
 from placer.cost.pipeline import PathBounds
-from placer.cost.schedule import Schedule
+from placer.cost.schedule import Floats, Schedule
 from placer.cost.state import ParameterBytes, Parameters
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
@@ -185,36 +187,20 @@ class Capacity:
         """The most that any one rank holds."""
         return max(most for *_, most in self._limits)
 
-    def holds(self, vpp: int, layers: int, recomputed: int) -> bool:
-        """Whether all find room in chunks of up to `layers`, the first `recomputed` recomputed."""
-        again = min(layers, recomputed)
-        slots = ((self.kept_bytes, again), (self.saved_bytes, layers - again))
-        held, schedule = 0, self.paths.schedule(vpp)
-        for rank, room_bytes in enumerate(self.room_bytes):
-            # Filling the lightest places first holds the most.
-            for layer_bytes, places in sorted(
-                (self.state_bytes + waiting * saved_bytes, chunks * count)
-                for waiting, chunks in schedule.in_flight_by_chunk(rank)
-                for saved_bytes, count in slots
-                if chunks * count
-            ):
-                taken = min(places, math.floor(room_bytes / layer_bytes + ROUNDING))
-                held, room_bytes = held + taken, room_bytes - taken * layer_bytes
-        return held >= self._layers
-
-    def chunk_bytes(self, layers: int, main_layers: int, recomputed: int, waiting: int) -> float:
-        """The least that a chunk holds with `waiting` microbatches in flight."""
-        again = min(layers, recomputed)
-        saved_bytes = again * self.kept_bytes + (layers - again) * self.saved_bytes
-        return main_layers * self.state_bytes + waiting * saved_bytes
+    @functools.cached_property
+    def state_sums(self) -> Floats:
+        """The state of the first 0, 1, ... layers."""
+        blocks, stack = self.paths.blocks, self.paths.stack
+        each = [sum(self.footprint.state(blocks.layer(kind).parameters)) for kind in stack.counts]
+        return np.append(0.0, np.array(each)[stack.kind_numbers].cumsum())
 
     @functools.cached_property
     def _limits(self) -> list[tuple[float, float, int]]:
         """A rank holds at most `base + rate * time_s` layers when it spends spare time on
         recompute, and at most the last figure whatever the time and the schedule."""
-        paths, limits = self.paths, []
+        paths, limits, flat = self.paths, [], self.paths.schedule(1)
         for rank, room_bytes in enumerate(self.room_bytes):
-            waiting = paths.schedule(1).in_flight(rank)
+            waiting = flat.in_flight(rank)
             whole_bytes = self.state_bytes + waiting * self.saved_bytes
             freed_bytes = waiting * (self.saved_bytes - self.kept_bytes)
             bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0

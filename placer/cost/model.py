@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from placer.cost import gradients
 from placer.cost.blocks.stack import stack_of
-from placer.cost.chunks import Block, Blocks, Chunk, Chunks, parameters_of
+from placer.cost.chunks import Blocks, Chunk
 from placer.cost.collectives import Links
 from placer.cost.kernels import Kernels
 from placer.cost.memory import Capacity, Footprint, limit_bytes
 from placer.cost.operations import Operations
-from placer.cost.pipeline import ChunkPasses, PathBounds, critical_path
+from placer.cost.pipeline import PathBounds, Stages
 from placer.cost.schedule import Schedule
 from placer.cost.state import ParameterBytes, Parameters, update_s
-from placer.cost.traffic import Transfer, exposed_s
+from placer.cost.traffic import Transfer, exposed_s, merged
 from placer.fabric.flows import group_ranks
 from placer.fabric.network import Nics
 from placer.fabric.routes import Route, Routes, most_local_ranks, unshared_route
@@ -64,6 +64,8 @@ class Workload(NamedTuple):
     transfers: dict[GroupName, list[Transfer]]
     """Those on the critical path, for each kind of group with more than one rank."""
     links: Links
+    update_s: float
+    """The part of `compute_s` that comes once a step."""
 
     @property
     def fixed_s(self) -> float:
@@ -123,23 +125,25 @@ class CostModel:
         return self._by_headroom[headroom]
 
     def fits(self, layout: Layout) -> bool:
-        return self.footprint(layout).fits(
-            self.blocks(layout).chunks(layout).each, self.limit_bytes
-        )
+        return self.footprint(layout).fits(self.blocks(layout).chunks(layout), self.limit_bytes)
 
-    def workload(self, layout: Layout) -> Workload:
+    def workload(self, layout: Layout, stages: Stages | None = None) -> Workload:
+        """`stages` stand in for the layout's own split. The critical path is priced as so many
+        passes through the whole model, so a slower route lengthens it as it does such a pass."""
         blocks, schedule = self.blocks(layout), self.schedule(layout, layout.vpp)
-        chunks, straggling = blocks.chunks(layout), self.straggling(layout.gpus)
-        busy, idle = critical_path(schedule, chunks)
-        ranks = (parameters_of(chunks.each[rank :: layout.pp]) for rank in range(layout.pp))
-        compute_s = _compute_s(busy) * straggling
-        compute_s += self.update_s(layout, max(ranks, key=lambda held: held.trained))
-        compute_s += self.scheduling_s(layout, layout.vpp)
+        stages = stages or Stages.of(schedule, blocks.chunks(layout))
+        layers, ends = blocks.mean_layers(layout), blocks.ends(layout.pp > 1)
+        whole_s = layers.total_s + ends[0].total_s + ends[1].total_s
+        compute_share = (layers.compute_s + ends[0].compute_s + ends[1].compute_s) / whole_s
+        slowed = compute_share * self.straggling(layout.gpus)
+        update_s = self.update_s(layout, stages.fullest)
+        compute_s = stages.busy_s * slowed + update_s + self.scheduling_s(layout, layout.vpp)
         transfers: dict[GroupName, list[Transfer]] = {}
-        for transfer in self._transfers(layout, schedule, blocks, chunks, busy + idle):
+        for transfer in self._transfers(layout, schedule, stages, layers, stages.path_s / whole_s):
             if transfer.bursts and group_ranks(layout, transfer.group) > 1:
                 transfers.setdefault(transfer.group, []).append(transfer)
-        return Workload(layout, compute_s, _compute_s(idle) * straggling, transfers, self.links)
+        bubble_s = (stages.path_s - stages.busy_s) * slowed
+        return Workload(layout, compute_s, bubble_s, transfers, self.links, update_s)
 
     def operations(self, layout: Layout) -> Operations:
         vocab, least = self.conventions.padded_vocab(layout.tp), self._least_imbalance
@@ -207,43 +211,32 @@ class CostModel:
             yield Transfer("embedding", "all_reduce", table * sizes.gradient)
 
     def _transfers(
-        self, layout: Layout, schedule: Schedule, blocks: Blocks, chunks: Chunks, path: ChunkPasses
+        self, layout: Layout, schedule: Schedule, stages: Stages, layers: Chunk, passes: float
     ) -> Iterator[Transfer]:
-        passes: dict[Block, float] = {}
-        for times, chunk in path:
-            for block, count in chunk.blocks:
-                passes[block] = passes.get(block, 0.0) + times * count
-        alone = schedule.unpaired_share
-        for block, times in passes.items():
-            for transfer in block.transfers:
-                if layout.ep_overlap and transfer.group == "ep":
-                    yield transfer.times(times * (1 - alone))
-                    yield transfer._replace(window_s=0.0).times(times * alone)
-                else:
-                    yield transfer.times(times)
+        sizes, ends = self.sizes(layout), self.blocks(layout).ends(layout.pp > 1)
+        alone, blocks = schedule.unpaired_share, (*layers.blocks, (ends[0], 1), (ends[1], 1))
+        for transfer in merged(t.times(n * passes) for block, n in blocks for t in block.transfers):
+            if layout.ep_overlap and transfer.group == "ep":
+                yield transfer.times(1 - alone)
+                yield transfer._replace(window_s=0.0).times(alone)
+            else:
+                yield transfer
 
-        sizes, ends = self.sizes(layout), blocks.ends(layout.pp > 1)
-        table = ends[0].parameters.trained_dense
         if layout.sharding == "fsdp":
-            for block in (block for block in passes if block not in ends):
-                yield from (t.times(passes[block]) for t in gradients.each_microbatch(sizes, block))
+            for block, count in layers.blocks:
+                yield from (
+                    t.times(count * passes) for t in gradients.each_microbatch(sizes, block)
+                )
             yield from gradients.fsdp_ends(sizes, *ends, schedule.microbatches)
         else:
             bucket = self.conventions.bucket_parameters(layout)
-            yield from gradients.once_a_step(layout, sizes, chunks, table, bucket)
+            yield from gradients.once_a_step(layout, sizes, stages, layers, ends, bucket)
+        yield from self.tied_transfers(sizes, ends[0].parameters.trained_dense)
 
-        yield from self._sends(layout, schedule, chunks.slowest_layers)
-        yield from self.tied_transfers(sizes, table)
-
-    def _sends(self, layout: Layout, schedule: Schedule, slowest: Chunk) -> Iterator[Transfer]:
-        """An overlapped activation travels during a backward pass, and a gradient the reverse."""
+        # An overlapped activation travels during a backward pass, and a gradient the reverse.
         (blocking, steady), sent_bytes = schedule.sends, self.sent_bytes(layout)
         if not layout.pp_overlap:
             blocking, steady = blocking + steady, 0
         yield Transfer("pp", "send", sent_bytes, blocking)
-        yield Transfer("pp", "send", sent_bytes, steady / 2, slowest.backward_s)
-        yield Transfer("pp", "send", sent_bytes, steady / 2, slowest.forward_s)
-
-
-def _compute_s(path: ChunkPasses) -> float:
-    return sum(times * chunk.compute_s for times, chunk in path)
+        for pass_s in (layers.backward_s, layers.forward_s):
+            yield Transfer("pp", "send", sent_bytes, steady / 2, pass_s / (layout.pp * layout.vpp))

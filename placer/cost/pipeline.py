@@ -6,24 +6,53 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from placer.cost.chunks import Block, Blocks, Chunk, Chunks
-from placer.cost.schedule import Schedule
+from placer.cost.chunks import Block, Blocks, Chunk, parameters_of
+from placer.cost.schedule import Floats, Schedule
+from placer.cost.state import Parameters
 from placer.spec.layout import Layout
+from placer.spec.ranks import Ints
 
 SLACK = 1 - 1e-9
 """Keeps rounding from lifting a bound over the value that it bounds."""
 
-ChunkPasses = list[tuple[float, Chunk]]
+FORWARD, BACKWARD, SAVED, DENSE, EXPERT = range(5)
+"""The rows of a block's figures: its passes' times, its saved bytes and its trained parameters."""
 
 
-def critical_path(schedule: Schedule, chunks: Chunks) -> tuple[ChunkPasses, ChunkPasses]:
-    """The passes that the busiest rank runs, and those that it waits for."""
-    each, slowest = chunks
-    path = schedule.critical_path([chunk.total_s for chunk in each], slowest.total_s)
-    busy, idle = ([(n, slowest if i is None else each[i]) for n, i in part] for part in path)
-    return busy, idle
+class Stages(NamedTuple):
+    """All that a price takes from the split of the layers. It never falls as any of these rises,
+    so their lower bounds give a lower bound on it."""
+
+    path_s: float
+    """The critical path, with the traffic that even the best placement leaves exposed."""
+    busy_s: float
+    """The part of that in which the busiest rank works. It only tells compute from bubble."""
+    first: Parameters
+    """The first chunk's."""
+    first_row: Parameters
+    """The most in any rank's first chunk."""
+    fullest: Parameters
+    """The most on any rank."""
+    exact: bool = True
+
+    @classmethod
+    def of(cls, schedule: Schedule, chunks: list[Chunk], path_s: float | None = None) -> "Stages":
+        pp = schedule.pp
+        if path_s is None:
+            forward_s = np.array([chunk.waited_forward_s for chunk in chunks])
+            total_s = np.array([chunk.total_s for chunk in chunks])
+            path_s = float(schedule.critical_path_s(forward_s, total_s - forward_s))
+        ranks = [chunks[rank::pp] for rank in range(pp)]
+        busy_s = schedule.microbatches * max(sum(c.total_s for c in each) for each in ranks)
+        first_row = _most([chunk.parameters for chunk in chunks[:pp]])
+        fullest = _most(list(map(parameters_of, ranks)))
+        return cls(path_s, min(busy_s, path_s), chunks[0].parameters, first_row, fullest)
+
+
+def _most(held: list[Parameters]) -> Parameters:
+    dense = max(each.trained_dense for each in held)
+    return Parameters.all_trained(dense, max(each.trained_expert for each in held))
 
 
 class PathBound(NamedTuple):
@@ -38,13 +67,6 @@ class PathBound(NamedTuple):
         return PathBound(self.total_s, max(0.0, 2 * self.compute_s - self.total_s), 0.0)
 
 
-class Windows(NamedTuple):
-    """The most compute in the slowest chunk's two passes, beside which traffic can run."""
-
-    forward_s: float = math.inf
-    backward_s: float = math.inf
-
-
 class PathBounds:
     """Bounds on the critical path of a layout that is decided up to its kind of recompute. Each of
     the model's main layers is taken to be as light as the lightest.
@@ -53,26 +75,23 @@ class PathBounds:
     elsewhere, on a microbatch's time on the slowest rank."""
 
     def __init__(self, blocks: Blocks, layout: Layout, schedule: Callable[[int], Schedule]) -> None:
-        self.blocks, self.stack, self.schedule = blocks, blocks.stack, functools.cache(schedule)
-        self.pp, self.microbatches = layout.pp, self.schedule(1).microbatches
+        self.blocks, self.stack, self.schedule = blocks, blocks.stack, schedule
+        self.pp, self._flat = layout.pp, schedule(1)
+        self.microbatches = self._flat.microbatches
         self.embedding, self.head = blocks.ends(layout.pp > 1)
-        self.ends_s = self.embedding.total_s + self.head.total_s
-        counts, main = self.stack.counts, self.stack.main_kinds
-        plain = {kind: blocks.layer(kind) for kind in counts}
-        again = {kind: blocks.layer(kind, layout.recompute == "full") for kind in counts}
-        self.total_s = self.ends_s + sum(n * plain[kind].total_s for kind, n in counts.items())
-        self.layer_s = min(plain[kind].total_s for kind in main)
-        self.even_s = max(self.total_s / self.pp, self._fullest_s(self.pp))
+        counts, full = self.stack.counts, layout.recompute == "full"
+        self._plain = plain = {kind: blocks.layer(kind) for kind in counts}
+        self._again = again = {kind: blocks.layer(kind, full) for kind in counts}
+        passes = [blocks.whole_pass(layout.pp > 1, share) for share in {0.0, float(full)}]
+        self.total_s = min(each.total_s for each in passes)
+        self._compute_shares = sorted(each.compute_s / each.total_s for each in passes)
+        self.layer_s = min(plain[kind].total_s for kind in self.stack.main_kinds)
+        self.any_layer_s = min(block.total_s for block in plain.values())
+        fullest_s = math.ceil(self.stack.main_layers / self.pp) * self.layer_s
+        self.even_s = max(self.total_s / self.pp, fullest_s)
         """Some rank takes this long for each microbatch."""
         self.again_s = min(again[kind].total_s - plain[kind].total_s for kind in counts)
         """What recomputing a layer adds."""
-        self._plain, self._again = list(plain.values()), list(again.values())
-        self._main = {each[kind] for kind in main for each in (plain, again)}
-        self._others_s = sum(n * again[k].total_s for k, n in counts.items() if k not in main)
-        self._compute_share = min(map(_compute_share, self._plain + self._again))
-        self._main_exposed_share = 1 - max(map(_compute_share, self._main))
-        self._any_exposed_share = 1 - max(map(_compute_share, self._plain + self._again))
-        self._ends_exposed_s = self.ends_s - self.embedding.compute_s - self.head.compute_s
 
     def of_any_schedule(self, rank_s: float) -> Iterator[tuple[PathBound, int | None]]:
         """A bound for 1F1B, and one for all interleaved schedules if any is legal."""
@@ -80,91 +99,39 @@ class PathBounds:
         if self.pp > 1 and self.microbatches % self.pp == 0:
             yield self.of_schedule(rank_s, None), None
 
-    def of_schedule(
-        self, rank_s: float, vpp: int | None, layers_s: float = 0.0, recompute_s: float = 0.0
-    ) -> PathBound:
-        """Some chunk's layers take `layers_s`, and recompute adds `recompute_s` in all."""
-        schedule = self.schedule(vpp or 2)
-        layers_s = max(layers_s, self._fullest_s(self.pp * vpp) if vpp else self.layer_s)
+    def of_schedule(self, rank_s: float, vpp: int | None) -> PathBound:
+        # The most chunks leave the least bubble.
+        schedule = self._flat if vpp == 1 else self.schedule(vpp or len(self.stack.kinds) + 2)
         rank_s = max(rank_s, self.even_s)
-        total_s = schedule.least_path_s(self.total_s + recompute_s, rank_s, layers_s)
-        most_passes = self.microbatches * (len(self.stack.kinds) + 2)
-        return self._parted(total_s, schedule.paced_passes if vpp else most_passes)
+        return self.parted(float(schedule.least_path_s(self.total_s, rank_s, self.any_layer_s)))
 
-    def of_chunk_size(self, rank_s: float, vpp: int, layers: int, recomputed: int) -> PathBound:
-        """For a fullest chunk of this many layers, when a chunk's first `recomputed` are. It never
-        falls as either count rises."""
-        recompute_s = min(layers, recomputed) * self.again_s
-        return self.of_schedule(rank_s, vpp, self._least_run_s(layers, recomputed), recompute_s)
-
-    def of_chunk_size_and_ends(
-        self, rank_s: float, vpp: int, layers: int, recomputed: int
-    ) -> tuple[PathBound, int, Windows]:
-        """A closer bound, since the fullest chunk also says what the two ends must hold. With it,
-        the first chunk's fewest layers, and the widest windows."""
-        depth, leading, chunks = len(self.stack.kinds), self.stack.leading_layers, self.pp * vpp
-        first = max(0, depth - (chunks - 1) * layers)
-        layers_s = max(self._least_run_s(layers, recomputed), self._fullest_s(chunks))
-        first_s = self.embedding.total_s + self._least_run_s(first, recomputed)
-        last_s = self.head.total_s + self._least_run_s(max(0, first - leading), recomputed)
-        recompute_s = depth * min(1.0, recomputed / (layers + leading)) * self.again_s
-        if vpp > 1:
-            own_s = (vpp - 2) * layers_s + max(layers_s, first_s) + max(layers_s, last_s)
-        else:
-            own_s = max(first_s, last_s, (self.total_s + recompute_s) / chunks)
-        path = self.of_schedule(max(rank_s, own_s), vpp, layers_s, recompute_s)
-        return path, first, self._widest_windows(layers + leading, recomputed)
-
-    def of_split(self, vpp: int, chunks: Chunks) -> tuple[PathBound, float]:
-        """A whole layout's path, and its passes through main layers over an even share of them."""
-        total_s = compute_s = passes = 0.0
-        busy, idle = critical_path(self.schedule(vpp), chunks)
-        for times, chunk in busy + idle:
-            total_s += times * chunk.total_s
-            compute_s += times * chunk.compute_s
-            passes += times * sum(count for block, count in chunk.blocks if block in self._main)
-        even_passes = self.microbatches * self.stack.main_layers / self.pp
-        exposed_s = max(0.0, total_s * SLACK - compute_s)
-        return PathBound(total_s, compute_s, exposed_s), passes / even_passes
-
-    @property
-    def head_layers(self) -> int:
-        """The layers that take as long as the head."""
-        return math.ceil(self.head.total_s / self.layer_s)
-
-    def _fullest_s(self, parts: int) -> float:
-        """Layers are whole, so one of `parts` holds at least the mean, rounded up."""
-        return math.ceil(self.stack.main_layers / parts) * self.layer_s
-
-    def _least_run_s(self, layers: int, recomputed: int) -> float:
-        """The least time of any chunk with this many layers, whose first `recomputed` are."""
-        if len(self._plain) == 1:
-            plain_s = layers * self.layer_s
-        else:
-            sums = self._sums_s
-            plain_s = float((sums[layers:] - sums[: len(sums) - layers]).min())
-        return plain_s + min(layers, recomputed) * self.again_s
-
-    def _widest_windows(self, layers: int, recomputed: int) -> Windows:
-        again = min(layers, recomputed)
-        backward_s = again * max(block.backward_s for block in self._again)
-        backward_s += (layers - again) * max(block.backward_s for block in self._plain)
-        return Windows(layers * max(block.forward_s for block in self._plain), backward_s)
-
-    def _parted(self, total_s: float, chunk_passes: int) -> PathBound:
-        """The least compute and the least traffic in a path, from their shares in its blocks."""
-        m = self.microbatches
-        compute_s = self._compute_share * total_s - m * self._ends_exposed_s
-        layers_s = total_s - m * self.ends_s
-        main_s = layers_s - chunk_passes * self._others_s
-        exposed_s = max(0.0, layers_s * self._any_exposed_share, main_s * self._main_exposed_share)
-        return PathBound(total_s, max(0.0, compute_s), exposed_s)
+    def parted(self, total_s: float) -> PathBound:
+        """A path has compute and traffic in the shares that a pass through the model has."""
+        shares = self._compute_shares
+        return PathBound(total_s, total_s * shares[0], total_s * max(0.0, SLACK - shares[-1]))
 
     @functools.cached_property
-    def _sums_s(self) -> NDArray[np.float64]:
-        each_s = dict(zip(self.stack.counts, self._plain, strict=True))
-        return np.cumsum([0.0, *(each_s[kind].total_s for kind in self.stack.kinds)])
+    def sums(self) -> Floats:
+        """The figures of the first 0, 1, ... layers: as they are, and recomputed."""
+        each = np.array([list(map(_figures, by.values())) for by in (self._plain, self._again)])
+        layers = each[:, self.stack.kind_numbers].transpose(0, 2, 1)
+        return np.concatenate([np.zeros((2, 5, 1)), layers.cumsum(axis=2)], axis=2)
+
+    @functools.cached_property
+    def end_sums(self) -> Floats:
+        """The figures of the embedding and of the head, as two columns."""
+        return np.array([_figures(self.embedding), _figures(self.head)]).T
+
+    def between(self, start: Ints, end: Ints, recomputed: int) -> Floats:
+        """The figures of each run of layers, whose first `recomputed` are."""
+        plain, again = self.sums
+        if not recomputed:
+            return np.asarray(plain[:, end] - plain[:, start])
+        turn = np.minimum(start + recomputed, end)
+        return np.asarray(again[:, turn] - again[:, start] + plain[:, end] - plain[:, turn])
 
 
-def _compute_share(block: Block) -> float:
-    return block.compute_s / block.total_s
+def _figures(block: Block) -> tuple[float, ...]:
+    held, forward_s = block.parameters, block.waited_forward_s
+    times_s = forward_s, block.total_s - forward_s
+    return *times_s, block.saved_bytes, held.trained_dense, held.trained_expert

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from placer.cost import gradients
 from placer.cost.model import CostModel, Workload
-from placer.cost.pipeline import PathBound, PathBounds, Windows
+from placer.cost.pipeline import PathBound, PathBounds
 from placer.cost.state import Parameters
 from placer.cost.traffic import Transfer, burst_s, interference
 from placer.fabric.routes import Routes
@@ -47,79 +47,52 @@ class StepBounds:
         self._paths, self._sizes = paths, cost.sizes(layout)
         self._straggling = cost.straggling(layout.gpus) - 1
         pp, blocks, stack = layout.pp, paths.blocks, cost.stack
-        head = paths.head.parameters
-        mean = (blocks.all_layers.parameters + paths.embedding.parameters + head) / pp
-        self._update_s = cost.update_s(layout, mean)
-        if mean.trained_expert and pp > 1:
-            # The fullest rank may hold the two kinds in any proportion.
-            either = Parameters.all_trained(mean.trained), Parameters.all_trained(0, mean.trained)
-            self._update_s = min(cost.update_s(layout, held) for held in either)
+        head, self._table = paths.head.parameters, paths.embedding.parameters.trained_dense
+        self._mean = mean = (blocks.all_layers.parameters + paths.embedding.parameters + head) / pp
         fullest = math.ceil(stack.main_layers / pp)
         main = [blocks.layer(kind).parameters for kind in stack.main_kinds]
         dense, expert = min(p.trained_dense for p in main), min(p.trained_expert for p in main)
-        self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense)
+        self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense, self._table)
         self._expert = max(mean.trained_expert, fullest * expert)
-        self._table = paths.embedding.parameters.trained_dense
         self._routes: Routes = {}
         self._send = self._price([Transfer("pp", "send", cost.sent_bytes(layout))])
         tied = cost.tied_transfers(self._sizes, self._table)
         self._tied_s = self._price(tied).whole_s
-        self._data: dict[tuple[int, bool], tuple[float, _Traffic]] = {}
+        self._update_s = cost.update_s(layout, Parameters.all_trained(self._dense, self._expert))
+        fsdp = layout.sharding == "fsdp"
+        self._tail_s, self._data = self._each_microbatch() if fsdp else self._once_a_step()
+        self._unhidden_s = 0.0
+        """What a pipeline's passes would add if nothing ran beside their all-to-alls."""
+        for block, count in blocks.all_layers.blocks if layout.ep_overlap else ():
+            for transfer in (each for each in block.transfers if each.group == "ep"):
+                traffic = self._price([transfer.times(count * paths.microbatches / pp)])
+                window_s = count * paths.microbatches / pp * transfer.bursts * transfer.window_s
+                self._unhidden_s += traffic.whole_s - traffic.exposed_s(window_s)
 
-    def of_path(
-        self,
-        path: PathBound,
-        vpp: int | None,
-        first_layers: int = 0,
-        most: Windows | None = None,
-        overlap: bool = True,
-    ) -> StepBound:
-        """A `vpp` of None stands for every interleaved schedule. The first chunk has at least
-        `first_layers`. A bound with `overlap` of data-parallel traffic holds without it too."""
-        layout, m = self.layout, self._paths.microbatches
-        tail_s, data = self._data_traffic(first_layers, vpp != 1)
-        sends_s = self._tied_s + self._sends_s(vpp or 2, most or Windows())
-        window_s = gradients.window_passes(layout, vpp or 2, m) * sum(most) if most else math.inf
-        window_s = window_s if overlap else 0.0
-        exposed_s = tail_s + sends_s + max(path.exposed_s, self.inside_s)
-        exposed_s += data.exposed_s(window_s)
+    def of_path(self, path: PathBound, vpp: int | None) -> StepBound:
+        """A `vpp` of None stands for every interleaved schedule."""
+        layout, m, data = self.layout, self._paths.microbatches, self._data
+        schedule = self._paths.schedule(vpp or 2)
+        blocking, steady = schedule.sends
+        added_s = self._tail_s + self._tied_s
+        added_s += blocking * self._send.whole_s + steady * self._send.hidden_s
+        exposed_s = added_s + max(path.exposed_s, self.inside_s) + data.hidden_s
 
         # A slower chunk widens the window, but by no more than it lengthens the path.
-        window_s = min(window_s, path.total_s * self._window_share(vpp))
-        step_s = path.total_s + path.compute_s * self._straggling + self._update_s
-        step_s += self.cost.scheduling_s(layout, vpp or 2) + tail_s + sends_s
-        return StepBound(step_s + data.exposed_s(window_s), exposed_s)
+        share = gradients.window_passes(layout, vpp, m) / (m * vpp) if vpp else layout.pp / m
+        added_s += data.exposed_s(path.total_s * min(1.0, share))
+        added_s += self._unhidden_s * schedule.unpaired_share
+        added_s += self._update_s + self.cost.scheduling_s(layout, vpp or 2)
+        return StepBound(path.total_s + path.compute_s * self._straggling + added_s, exposed_s)
 
-    def _window_share(self, vpp: int | None) -> float:
-        """Of the chunk passes on the critical path, the most that data-parallel traffic can use."""
-        pp, m = self.layout.pp, self._paths.microbatches
-        if vpp is None:
-            return min(1.0, pp / m)
-        passes = self._paths.schedule(vpp).paced_passes
-        return gradients.window_passes(self.layout, vpp, m) / passes
-
-    def _sends_s(self, vpp: int, most: Windows) -> float:
-        blocking, steady = self._paths.schedule(vpp).sends
-        return blocking * self._send.whole_s + steady / 2 * sum(map(self._send.exposed_s, most))
-
-    def _data_traffic(self, first_layers: int, interleaved: bool) -> tuple[float, _Traffic]:
-        """The data-parallel traffic that nothing can hide, and the rest."""
-        first_layers = len(self.cost.stack.kinds) if self.layout.pp == 1 else first_layers
-        if (key := (first_layers, interleaved)) not in self._data:
-            fsdp = self.layout.sharding == "fsdp"
-            self._data[key] = self._each_microbatch() if fsdp else self._once_a_step(*key)
-        return self._data[key]
-
-    def _once_a_step(self, first_layers: int, interleaved: bool) -> tuple[float, _Traffic]:
-        """Sending in pieces costs no less than sending at once."""
-        layout, sizes, table = self.layout, self._sizes, self._table
-        first = self._paths.blocks.run(0, first_layers, 0).parameters
-        dense, expert = first.trained_dense + table, first.trained_expert
-        whole = (max(self._dense, dense), max(self._expert, expert))
-        bucket = self.cost.conventions.bucket_parameters(layout)
-        last = gradients.last_reduced(interleaved, dense, expert, table, bucket)
-        total, tail = (self._price(gradients.at_once(layout, sizes, *n)) for n in (whole, last))
-        return tail.whole_s, _Traffic(total.whole_s - tail.whole_s, total.hidden_s - tail.hidden_s)
+    def _once_a_step(self) -> tuple[float, _Traffic]:
+        """The traffic that nothing can hide, which is the embedding's, and the rest. No message is
+        larger than a mean rank's parameters, and smaller ones cost no less for each byte."""
+        layout, dense, expert = self.layout, self._mean.trained_dense, self._mean.trained_expert
+        both = list(gradients.at_once(layout, self._sizes, dense, expert))
+        shares = {"dp": (self._dense - self._table) / dense, "edp": self._expert / max(1, expert)}
+        tail = self._price(each.times(self._table / dense) for each in both if each.group == "dp")
+        return tail.whole_s, self._price(each.times(shares[each.group]) for each in both)
 
     def _each_microbatch(self) -> tuple[float, _Traffic]:
         paths, sizes = self._paths, self._sizes

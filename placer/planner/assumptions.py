@@ -120,7 +120,7 @@ def _about_release(placed: Placed) -> Iterator[str]:
 
 
 def _about_training(placed: Placed) -> Iterator[str]:
-    job, layout = placed.candidate.cost.job, placed.candidate.workload.layout
+    job = placed.candidate.cost.job
     training = job.training
     year = training.software_year
     stack = "current software" if year >= NEWEST_SOFTWARE_YEAR else f"software of {int(year)}"
@@ -129,5 +129,3 @@ def _about_training(placed: Placed) -> Iterator[str]:
         yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
     if job.model.moe and not any("--moe-aux-loss-coeff" in w for w in job.launch.megatron_args):
         yield "The balancing loss is a usual one; your own in launch.megatron_args replaces it."
-    if layout.vpp > 1 and len(set(layout.stage_layers[1:-1])) > 1:
-        yield "Uneven interleaved chunks are priced at the pace of the fullest, an upper bound."

@@ -56,7 +56,7 @@ def _completed(space: Space, sharded: Layout) -> Layout | None:
     if whole is None:
         return None
     split = space.pins.stage_layers or even_stages(layers, whole.pp * whole.vpp)
-    return space.staged(whole, split, space.recompute_counts(whole, max(split))[-1], 0)
+    return space.staged(whole, split, space.recompute_counts(whole)[-1][-1])
 
 
 def _first(layouts: Iterable[Layout]) -> Layout | None:

@@ -143,7 +143,7 @@ class Run:
             bound_s=bound_s,
             objective=best.candidate.objective,
             layouts_priced=max(self._priced, 1),
-            stopped_early=solution.cut_short or self.clock.stopped,
+            stopped_early=bool(gap) and (solution.cut_short or self.clock.stopped),
             headroom=self.headroom,
         )
         return assemble(solution.plans, report, pick)

@@ -1,8 +1,12 @@
 """The search: layouts in order of their bounds, each placed, until no bound is left standing."""
 
+import heapq
 import math
+from collections.abc import Callable
+from decimal import ROUND_FLOOR, Context
 from typing import NamedTuple
 
+from placer.cost.pipeline import SLACK
 from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, is_below
 from placer.search.layout.frontier import Branch, Frontier
 from placer.search.layout.tree import LayoutTree
@@ -11,8 +15,12 @@ from placer.search.placement.search import Progress as Progress
 from placer.spec.layout import Layout
 
 PROGRESS_EVERY = 500
-MOST_STEPS = 100_000
-"""Without a time limit, the search gives up its proof after this many branches and layouts."""
+MOST_STEPS, STEPS_UNDER_A_LIMIT = 100_000, 2
+"""The search gives up its proof after this many branches and layouts, or so many times more under
+a time limit. That keeps its memory bounded."""
+MOST_LISTINGS, MOST_MISSES, MOST_MOVES = 400, 3, 6
+"""How often every split of a branch is listed, how often that may fail, and how many layers are
+then moved one at a time."""
 RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
 RUNNER_UP_STEPS = 6000
@@ -63,26 +71,74 @@ class _Search:
         self.cutoff_s = math.inf
         """The value of the last of the top plans."""
         self.best_s = math.inf
-        self.popped = self.runner_up_steps = 0
+        self.unproved: list[tuple[float, int, Callable[[float], list[Branch] | None]]] = []
+        """The branches of which only promising splits were priced, as a heap by their bounds."""
+        self.popped = self.runner_up_steps = self.listings = 0
         self.cut_short = self.hasty = False
 
     def run(self) -> Solution | None:
         frontier, clock = Frontier(self.tree.roots()), self.placement.clock
-        while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
-            if clock.is_up() or (self.steps >= MOST_STEPS and not clock.has_limit):
-                self.cut_short = True
-            if self.cut_short or self.runner_up_steps >= RUNNER_UP_STEPS:
-                self._finish_hastily(frontier)
-                break
-            self.runner_up_steps += is_below(self.best_s, frontier.bound_s)
-            self._step(frontier)
+        self._explore(frontier)
+        split_bound_s = self._try_every_split()
         if not self.best_of:
             return None
+        if is_below(split_bound_s, self.best_s):
+            self._try_neighbours()
         start = self._leaders()[0]
         best, bound_s = close_gap(self.placement, self.started, start, self.progress)
         self.best_of[degrees(best.candidate.workload.layout)] = best
-        bound_s = min(frontier.bound_s, bound_s, best.value_s)
-        return Solution(self._leaders(), bound_s, self.cut_short or clock.stopped)
+        bound_s = min(frontier.bound_s, split_bound_s, bound_s, best.value_s)
+        is_cut = (self.cut_short or clock.stopped) and is_below(bound_s, best.value_s)
+        return Solution(self._leaders(), bound_s, is_cut)
+
+    def _explore(self, frontier: Frontier) -> None:
+        clock = self.placement.clock
+        while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
+            could_win = not is_below(self.best_s, frontier.bound_s)
+            most_steps = MOST_STEPS * (STEPS_UNDER_A_LIMIT if clock.has_limit else 1)
+            if clock.is_up() or (could_win and self.steps >= most_steps):
+                self.cut_short = True
+            if self.cut_short or (self.runner_up_steps >= RUNNER_UP_STEPS and not could_win):
+                if not self.hasty:
+                    self._finish_hastily(frontier)
+                return
+            self.runner_up_steps += not could_win
+            self._step(frontier)
+
+    def _try_every_split(self) -> float:
+        """Price every split that could win, where they are few enough. Returns the bound on the
+        rest. Past the first branch that has too many, others could not raise that bound."""
+        bound_s, misses = math.inf, 0
+        while self.unproved and is_below(self.unproved[0][0], self.best_s):
+            least_s, _, rest = heapq.heappop(self.unproved)
+            is_spent = self.cut_short or misses >= MOST_MISSES or self.listings >= MOST_LISTINGS
+            if self.best_of and is_spent:
+                return min(bound_s, least_s)
+            self.listings += 1
+            if (found := rest(self.best_s - least_s)) is None:
+                bound_s, misses = min(bound_s, least_s), misses + 1
+            else:
+                self._take(found)
+        return bound_s
+
+    def _try_neighbours(self) -> None:
+        """Move single layers of the best plan's split for as long as that helps."""
+        for _ in range(MOST_MOVES):
+            best_s, layout = self.best_s, self._leaders()[0].candidate.workload.layout
+            if self.cut_short or self.tree.space.pins.stage_layers or layout.pp == 1:
+                return
+            self._take(self.tree.neighbours(layout))
+            if not is_below(self.best_s, best_s):
+                return
+
+    def _take(self, wholes: list[Branch]) -> None:
+        """Place those of these whole layouts that could win."""
+        for branch in wholes:
+            if branch.workload and is_below(branch.bound_s, self.best_s):
+                candidate = self.placement.candidate(branch.workload)
+                if is_below(bound_s := self.placement.bound_s(candidate), self.best_s):
+                    self._place(candidate, max(bound_s, branch.bound_s))
+        self.cut_short = self.cut_short or self.placement.clock.is_up()
 
     def run_quickly(self, below_s: float) -> Placed | None:
         frontier, self.cutoff_s, self.best_s = Frontier(self.tree.roots()), below_s, below_s
@@ -109,28 +165,36 @@ class _Search:
         branch = frontier.pop()
         self.popped += 1
         if self.popped % PROGRESS_EVERY == 0 and not self.hasty:
-            priced = self.tree.priced
-            self.progress(f"searching layouts: {priced} priced, none under {branch.bound_s:.4g} s")
+            self.progress(f"searching layouts: {self.tree.priced} priced{self._shown(branch)}")
         if self._is_settled(branch):
             return
-        if branch.grow is not None:
+        candidate = branch.workload and self.placement.candidate(branch.workload)
+        # It waits once more, at its bound on this cluster's routes.
+        bound_s = self.placement.bound_s(candidate) * SLACK if candidate else 0.0
+        if bound_s > branch.bound_s * (1 + TOLERANCE):
+            if bound_s < math.inf:
+                more_s = branch.routes_more_s + bound_s - branch.bound_s
+                frontier.add([branch._replace(bound_s=bound_s, routes_more_s=more_s)], branch)
+        elif branch.grow is not None:
             frontier.add(branch.grow(), branch)
-        elif branch.workload is not None:
-            # A whole layout waits once more, at its bound on this cluster, before it is placed.
-            candidate = self.placement.candidate(branch.workload)
-            bound_s = self.placement.bound_s(candidate)
-            if bound_s <= branch.bound_s * (1 + TOLERANCE):
-                self._place(candidate, max(bound_s, branch.bound_s))
-            elif bound_s < math.inf:
-                frontier.add([branch._replace(bound_s=bound_s)], branch)
+            if branch.rest:
+                heapq.heappush(self.unproved, (branch.bound_s, self.popped, branch.rest))
+        elif candidate:
+            self._place(candidate, max(bound_s / SLACK, branch.bound_s))
+
+    def _shown(self, branch: Branch) -> str:
+        """The bound so far, rounded down. No later work can lower it."""
+        others_s = [each[0] for each in self.unproved[:1]] + [each[0] for each in self.started]
+        floor = Context(4, ROUND_FLOOR).create_decimal(min([branch.bound_s, *others_s]))
+        return f", none under {floor:f} s"
 
     def _is_settled(self, branch: Branch) -> bool:
         """Whether nothing below it can win, or much improve a runner-up."""
-        if branch.bound_s <= self.best_s * (1 + TOLERANCE):
+        if branch.likely_s <= self.best_s * (1 + TOLERANCE):
             return False
         known = self.best_of.get(degrees(branch.layout)) if branch.has_degrees else None
         to_beat_s = min(self.cutoff_s, known.value_s / (1 + RUNNER_UP_SHARE) if known else math.inf)
-        return branch.bound_s > to_beat_s
+        return branch.likely_s > to_beat_s
 
     def _place(self, candidate: Candidate, bound_s: float) -> None:
         # A layout that cannot win needs only a placement that is good enough to rank it.

@@ -117,7 +117,7 @@ def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
 
 def rank_shares(job, layout, cluster):
     """Each pipeline rank's dense and expert parameters."""
-    chunks = cost_model(job, cluster.profile, cluster.fabric).blocks(layout).chunks(layout).each
+    chunks = cost_model(job, cluster.profile, cluster.fabric).blocks(layout).chunks(layout)
     ranks = (parameters_of(chunks[rank :: layout.pp]) for rank in range(layout.pp))
     shares, model = [[held.dense, held.expert] for held in ranks], job.model
     if model.mtp_layers:

@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from placer.importers.files.job import load_pins
 from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
@@ -34,9 +36,12 @@ def least_below(branch, cost, objective, found):
         least_s = workload.exposed_s(routes)
         least_s += workload.compute_s + workload.bubble_s if objective == "step-time" else 0
         found.append(branch.layout)
+        assert branch.bound_s == pytest.approx(least_s)
     else:
         below = list(branch.grow())
-        assert [b.bound_s for b in below] == sorted(b.bound_s for b in below), branch.grow
+        assert [b.likely_s for b in below] == sorted(b.likely_s for b in below), branch.grow
+        # Splits that are too many to list leave only the promising ones.
+        below += (branch.rest and branch.rest(math.inf)) or []
         least_s = min((least_below(b, cost, objective, found) for b in below), default=math.inf)
     assert branch.bound_s <= least_s, (branch.grow, branch.layout)
     return least_s
@@ -52,4 +57,4 @@ def walk(trial, keys, room_bytes, objective):
     space = Space(cost, Sizes.exactly(layout.gpus))
     for root in LayoutTree(cost, space, objective).roots():
         least_below(root, cost, objective, found)
-    return found
+    return list({repr(layout): layout for layout in found}.values())

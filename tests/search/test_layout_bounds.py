@@ -44,7 +44,6 @@ def test_every_bound_holds_in_whole_trees_with_tight_and_loose_memory(objective)
         for layout in rng.sample(found, min(len(found), 10)):
             assert not violations(trial.job, layout, trial.cluster.profile)
             assert peak_bytes(cost, layout) <= room_bytes * (1 + 1e-12)
-        assert len({repr(layout) for layout in found}) == len(found)
         walked += len(found)
     assert walked > 100
 

@@ -99,7 +99,7 @@ def _by_stage(cost: CostModel, workload: Workload, group: GroupName) -> list[lis
         return [[Transfer("pp", "send", cost.sent_bytes(layout), microbatches * sends)]]
     if group not in PER_LAYER:
         return [workload.transfers[group]]
-    chunks = cost.blocks(layout).chunks(layout).each
+    chunks = cost.blocks(layout).chunks(layout)
     return [
         [
             transfer.times(microbatches * count)

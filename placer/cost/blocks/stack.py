@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from placer.cost import blocks
 from placer.cost.blocks import ends
 from placer.cost.blocks.layer import LayerKind
@@ -36,6 +38,10 @@ class Stack:
         self.kinds = [kind_of[layer] for layer in traits]
         """Each layer's kind, in model order."""
         self.counts = Counter(self.kinds)
+        self.kind_numbers = np.array([list(self.counts).index(kind) for kind in self.kinds])
+        opens = (all(part.opens_stage for part in kind) for kind in self.kinds[1:])
+        self.may_start = np.array([True, *opens, True])
+        """For 0, 1, ... layers, whether a chunk may start after so many."""
         self.sublayers = [part for kind in self.counts for part in kind]
         routed = [kind for kind in self.counts if kind.parameters(UNSPLIT).expert]
         self.has_experts = bool(routed)
@@ -135,6 +141,15 @@ def quantized_widths_align(job: Job, layout: Layout, profile: Profile) -> str | 
     for name, width in stack_of(job.model).tp_widths.items():
         problem = problem or misaligned(job, name, width, layout.tp)
     return problem and f"{problem}; lower tp, or use bf16"
+
+
+@RULES.reading("stage_layers")
+def stages_start_where_they_may(job: Job, layout: Layout, profile: Profile) -> str | None:
+    may_start = stack_of(job.model).may_start
+    for cut in itertools.accumulate(layout.stage_layers):
+        if cut < len(may_start) and not may_start[cut]:
+            return f"stage_layers cuts after layer {cut}, which the next one reads; move that cut"
+    return None
 
 
 @RULES.reading("recompute_modules")

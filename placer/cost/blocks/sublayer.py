@@ -32,6 +32,8 @@ class Sublayer(ABC):
     bare_norm: ClassVar[bool] = False
     """Whether the norm before it stands alone. One fused into a linear layer cannot be
     recomputed."""
+    opens_stage = True
+    """False if it reads something that the layer before it leaves, so that no cut may part them."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from placer.cost.pipeline import critical_path
+import numpy as np
+
 from placer.cost.schedule import Schedule
 from placer.report.html.svg import PAGE_WIDTH, Picture, number, spread
 from placer.report.phrases import time_share
@@ -41,7 +42,7 @@ class Step(NamedTuple):
     """Exposed traffic that comes once a step."""
     update_s: float
     stretch: float
-    """The factor by which the passes were scaled to meet the estimate, which is a closed form."""
+    """The factor by which the passes were scaled to meet the estimate."""
 
 
 def step_passes(plan: PlanData) -> Step:
@@ -51,9 +52,7 @@ def step_passes(plan: PlanData) -> Step:
     microbatches = layout.microbatches(plan.job.training.global_batch)
     scheduling_s = cost.scheduling_s(layout, layout.vpp)
     schedule = cost.schedule(layout, layout.vpp)
-    busy, _ = critical_path(schedule, chunks)
-    busy_s = scheduling_s + slowed * sum(n * c.compute_s for n, c in busy)
-    busy_s = min(busy_s, estimate.compute_s)
+    busy_s = max(estimate.compute_s - cost.workload(layout).update_s, estimate.compute_s / 100)
 
     # FSDP gathers and reduces in every microbatch, so its waits fall inside the passes.
     once = ("embedding",) if layout.sharding == "fsdp" else ("embedding", "dp", "edp")
@@ -67,8 +66,8 @@ def step_passes(plan: PlanData) -> Step:
         return (compute_s * slowed + overhead_s) / (1 - exposed_share)
 
     simulated = _simulated_microbatches(layout.pp, microbatches)
-    forward_s = [length_s(chunk.forward_s) for chunk in chunks.each]
-    backward_s = [length_s(chunk.backward_s) for chunk in chunks.each]
+    forward_s = [length_s(chunk.forward_s) for chunk in chunks]
+    backward_s = [length_s(chunk.backward_s) for chunk in chunks]
     ranks = simulate(replace(schedule, microbatches=simulated), forward_s, backward_s)
     skipped_s = busy_s / (1 - exposed_share) * (1 - simulated / microbatches)
     stretch = pipeline_s / (ranks[0][-1].end_s + skipped_s)
@@ -87,23 +86,12 @@ def simulate(
     schedule: Schedule, forward_s: Sequence[float], backward_s: Sequence[float]
 ) -> list[list[Pass]]:
     """Simulate 1F1B: a pass starts once its rank is free and its input made. Times are by chunk."""
-    orders = [schedule.pass_order(rank) for rank in range(schedule.pp)]
-    ranks: list[list[Pass]] = [[] for _ in orders]
-    ended_s = {(False, microbatch, -1): 0.0 for microbatch in range(schedule.microbatches)}
-    last, waking = len(forward_s) - 1, [0]
-    while waking:
-        rank = waking.pop()
-        done = ranks[rank]
-        while len(done) < len(orders[rank]):
-            backward, microbatch, chunk = key = orders[rank][len(done)]
-            way = -1 if backward else 1
-            needs = (False, microbatch, last) if chunk - way > last else (*key[:2], chunk - way)
-            if needs not in ended_s:
-                break
-            start_s = max(ended_s[needs], done[-1].end_s if done else 0.0)
-            ended_s[key] = start_s + (backward_s if backward else forward_s)[chunk]
-            done.append(Pass(*key, start_s, ended_s[key]))
-            waking.append((rank + way) % schedule.pp)
+    passes, chunks, took_s = schedule.passes, len(forward_s), np.array([*forward_s, *backward_s])
+    ranks: list[list[Pass]] = [[] for _ in range(schedule.pp)]
+    ends_s = passes.ends_s(took_s)
+    for turn, (microbatch, work, follows, needs) in enumerate(zip(*passes, strict=True), start=1):
+        times_s = max(ends_s[follows], ends_s[needs]), ends_s[turn]
+        ranks[work % schedule.pp].append(Pass(work >= chunks, microbatch, work % chunks, *times_s))
     return ranks
 
 

@@ -183,27 +183,24 @@ class Space:
         overlaps = [True, False] if self._has_replicas(layout) else [True]
         return self._each(layout, "dp_overlap", dp_overlap=self._choices("dp_overlap", overlaps))
 
-    def recompute_counts(self, layout: Layout, most_layers: int) -> list[int]:
-        """How many layers to recompute in each chunk, none of which has over `most_layers`."""
+    def recompute_counts(self, layout: Layout) -> list[range]:
+        """How many of a chunk's layers may be recomputed, ascending. The counts that cover an even
+        split's chunks are one range, as they differ only on uneven splits."""
+        layers = self.job.model.layers
         if layout.recompute != "full":
-            return [0]
+            return [range(1)]
         if self.pins.recompute_layers:
-            return sorted(set(self.pins.recompute_layers))
+            return [range(count, count + 1) for count in sorted(set(self.pins.recompute_layers))]
         # A pin of `full` alone means what it means to Megatron's users: every layer.
-        least = most_layers if self.pins.recompute == ("full",) else 1
-        return list(range(least, most_layers + 1))
+        if self.pins.recompute == ("full",):
+            return [range(layers, layers + 1)]
+        covers = max(self.pins.stage_layers or [-(-layers // (layout.pp * layout.vpp))])
+        return [*(range(count, count + 1) for count in range(1, covers)), range(covers, layers + 1)]
 
-    def staged(
-        self, layout: Layout, split: Sequence[int], count: int, most_layers: int
-    ) -> Layout | None:
-        """The whole layout, if it is legal. Of the counts that cover every chunk, only
-        `most_layers` is kept, and it is written as None."""
-        recomputed = count or None
-        if count >= max(split) and not self.pins.recompute_layers:
-            if count < most_layers:
-                return None
-            recomputed = None
-        keys = {"stage_layers": list(split), "recompute_layers": recomputed}
+    def staged(self, layout: Layout, split: Sequence[int], count: int) -> Layout | None:
+        """The whole layout, if it is legal. A count that covers every chunk is written as None."""
+        covers = count >= max(split) and not self.pins.recompute_layers
+        keys = {"stage_layers": list(split), "recompute_layers": None if covers else count or None}
         whole = layout.model_copy(update=keys)
         return whole if self.legality.allows(whole, "stages") else None
 

@@ -1,93 +1,111 @@
-"""The splits of layers over chunks that are searched.
+"""Which splits of the layers to price: promising ones, their neighbours, or all that could win.
 
-A step's time is set by the most layers in any chunk, and by the two end chunks. So splits are
-listed by those, and the layers that are then spare come off where memory is shortest. Where there
-are few splits, all are listed.
+Splits are the columns of an array, each the layers before every cut, from 0 to the model's depth.
 """
 
-import functools
-import heapq
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 
-from placer.cost.blocks.stack import Stack
-from placer.cost.memory import Capacity
+import numpy as np
+
+from placer.cost.splits import FlatSplits, InterleavedSplits, Splits
 from placer.spec.layout import even_stages
+from placer.spec.ranks import Ints
 
-MOST_LISTED = 128
-"""Up to this many splits, all are searched."""
-
-
-def max_chunk_layers(stack: Stack, split: Sequence[int]) -> int:
-    """The first chunk may hold the leading layers, which are lighter, beyond this."""
-    return max((split[0] - stack.leading_layers, *split[1:]))
+MOST_LISTED = 20_000
+"""The listing of every split that could win is given up when it has this many beginnings."""
 
 
-def splits(capacity: Capacity, vpp: int, size: int, recomputed: int) -> list[tuple[int, ...]]:
-    """The splits whose fullest chunk has `size` layers, when a chunk's first `recomputed` are."""
-    stack, chunks = capacity.paths.stack, capacity.paths.pp * vpp
-    found = _every_split(len(stack.kinds), chunks) or dict.fromkeys(
-        (tuple(even_stages(len(stack.kinds), chunks)), *_balanced(capacity, vpp, size, recomputed))
-    )
-    return [split for split in found if max_chunk_layers(stack, split) == size]
+def as_cuts(splits: Sequence[Sequence[int]]) -> Ints:
+    return np.cumsum([(0, *split) for split in dict.fromkeys(map(tuple, splits))], axis=1).T
 
 
-@functools.lru_cache(maxsize=256)
-def _every_split(layers: int, chunks: int) -> list[tuple[int, ...]]:
-    """Every split; if too many, each in which only the ends may be empty; failing that, none."""
-    cuts: Iterator[tuple[int, ...]] = iter(())
-    if math.comb(layers + chunks - 1, chunks - 1) <= MOST_LISTED:
-        cuts = itertools.combinations_with_replacement(range(layers + 1), chunks - 1)
-    elif math.comb(layers + 1, chunks - 1) <= MOST_LISTED:
-        cuts = itertools.combinations(range(layers + 1), chunks - 1)
-    return [tuple(b - a for a, b in itertools.pairwise((0, *cut, layers))) for cut in cuts]
+def promising(splits: Splits) -> Ints:
+    found = [even_stages(splits.layers, splits.chunks)]
+    if isinstance(splits, FlatSplits):
+        found += (_by_table(splits, evenly) for evenly in (False, True))
+    elif isinstance(splits, InterleavedSplits):
+        found += _in_rows(splits)
+    # A cut where no stage may start moves back to where one may.
+    starts = np.flatnonzero(splits.stack.may_start)
+    return np.asarray(starts[np.searchsorted(starts, as_cuts(found), side="right") - 1])
 
 
-def _balanced(
-    capacity: Capacity, vpp: int, size: int, recomputed: int
-) -> Iterator[tuple[int, ...]]:
-    """Splits with full chunks but for the ends, trimmed to the model's depth."""
-    paths = capacity.paths
-    stack, middle = paths.stack, [size] * (paths.pp * vpp - 2)
-    # The first chunk is full, or holds one layer fewer for the embedding's sake, or takes in
-    # the leading layers. Interleaving exposes its gradients, so there it may also be drained.
-    firsts = range(size - 1, size + stack.leading_layers + 1)
-    for last in range(max(0, size - paths.head_layers), size + 1):
-        drained = max(0, len(stack.kinds) - sum(middle) - last)
-        for first in (*firsts, drained) if vpp > 1 and drained < firsts[0] else firsts:
-            if trimmed := _trimmed(capacity, [first, *middle, last], recomputed):
-                yield trimmed
+def _by_table(splits: FlatSplits, evenly: bool) -> list[int]:
+    """A split that meets the bound. Each stage leaves the least to the rest, or is nearest even."""
+    start, split = 0, []
+    for rank, (starts, _, table_s) in enumerate(splits.tables):
+        bounds_s = table_s[start - starts[0]]
+        even = (splits.layers - start) / (splits.pp - rank)
+        off_even = np.abs(np.arange(len(bounds_s)) - even - 0.49)
+        within = bounds_s <= (splits.least_path_s if evenly else bounds_s.min())
+        split.append(int(np.where(within, off_even, np.inf).argmin()))
+        start += split[-1]
+    return split
 
 
-def _trimmed(capacity: Capacity, stages: list[int], recomputed: int) -> tuple[int, ...] | None:
-    """Take each spare layer from the rank with the least room. Only the ends may be left empty."""
-    paths = capacity.paths
-    pp, vpp, spare = paths.pp, len(stages) // paths.pp, sum(stages) - len(paths.stack.kinds)
-    if spare <= 0:
-        return None if spare else tuple(stages)
-    schedule = paths.schedule(vpp)
-    waiting = [
-        [count for count, chunks in schedule.in_flight_by_chunk(rank) for _ in range(chunks)]
-        for rank in range(pp)
-    ]
+def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
+    """The ranks' loads, dealt to their chunks so that neighbours in the model are alike: a step is
+    quickest if the chunks that run at one time take the same time. The lighter ones go first,
+    where activations wait longest and gradients are not hidden, or else at both ends."""
+    stack, pp, vpp = splits.stack, splits.pp, splits.vpp
+    only_leading = stack.leading_layers == splits.layers - stack.main_layers
+    chunk = np.arange(splits.chunks).reshape(vpp, pp)
+    orders = chunk, np.minimum(chunk, splits.chunks - 1 - chunk) + 0.5 * (chunk > pp)
+    head = round(splits.paths.head.total_s / splits.paths.layer_s)
+    for apart in {only_leading, only_leading and not stack.leading_layers}:
+        if (loads := splits.loads(apart)) is None:
+            continue
+        size = -(-loads.max() // vpp)
+        # The head takes the place of some layers in the last chunk.
+        places = min(head, size)
+        loads[-1] += places
+        for order in orders:
+            turn = np.argsort(np.argsort(-order, axis=0), axis=0)
+            spread = loads // vpp + (turn < loads % vpp)
+            packed = np.clip(loads - turn * max(size, -(-loads[-1] // vpp)), 0, None)
+            for rows in (
+                spread,
+                packed - np.clip(packed - max(size, -(-loads[-1] // vpp)), 0, None),
+            ):
+                split = rows.ravel().tolist()
+                split[0] += stack.leading_layers * apart
+                for _ in range(places):
+                    split[next(c for c in range(len(split) - 1, -1, -pp) if split[c])] -= 1
+                yield split
 
-    def held_bytes(chunk: int) -> float:
-        layers = stages[chunk]
-        main = layers - (0 if chunk else min(layers, paths.stack.leading_layers))
-        return capacity.chunk_bytes(layers, main, recomputed, waiting[chunk % pp][chunk // pp])
 
-    fullest = [
-        (room_bytes - sum(map(held_bytes, range(rank, len(stages), pp))), rank)
-        for rank, room_bytes in enumerate(capacity.room_bytes)
-    ]
-    heapq.heapify(fullest)
-    while spare and fullest:
-        free_bytes, rank = heapq.heappop(fullest)
-        own = range(rank, len(stages), pp)
-        chunk = max(own, key=lambda c: (stages[c] > (0 < c < len(stages) - 1), stages[c]))
-        if stages[chunk] > (0 < chunk < len(stages) - 1):
-            free_bytes += held_bytes(chunk)
-            stages[chunk], spare = stages[chunk] - 1, spare - 1
-            heapq.heappush(fullest, (free_bytes - held_bytes(chunk), rank))
-    return None if spare else tuple(stages)
+def neighbours(split: Sequence[int]) -> Ints:
+    """The splits in which one chunk has a layer fewer, and another a layer more."""
+    sizes, moves = np.array(split), np.eye(len(split), dtype=np.int64)
+    moved = (sizes + moves[:, None] - moves[sizes > 0]).reshape(-1, len(split))
+    return np.vstack([np.zeros(len(moved), dtype=np.int64), moved.T.cumsum(axis=0)])
+
+
+def every(splits: Splits, most_s: float) -> Ints | None:
+    """Each split that may fit and may have a critical path of `most_s`, or None if too many do.
+    They are built a chunk at a time, and a beginning is dropped once it cannot be finished."""
+    cuts, starts = np.zeros((1, 1), dtype=np.int64), np.flatnonzero(splits.stack.may_start)
+    loads_s, rooms = np.zeros((2, splits.pp, 1))
+    loads_s[0] += splits.paths.embedding.total_s
+    loads_s[-1] += splits.paths.head.total_s
+    for chunk in range(splits.chunks):
+        rank, ends = chunk % splits.pp, starts[-1:] if chunk == splits.chunks - 1 else starts
+        # What no split can do is found once for each start, and not for each beginning.
+        start, end = (
+            each.ravel() for each in np.meshgrid(np.unique(cuts[-1]), ends, indexing="ij")
+        )
+        start, end = start[start <= end], end[start <= end]
+        own_s, room = splits.chunk_load(chunk, start, end)
+        alone_s = own_s * (np.arange(splits.pp) == rank)[:, None]
+        possible = (room <= 1) & splits.may_finish(chunk, start, end, alone_s, most_s)
+        start, end, own_s, room = start[possible], end[possible], own_s[possible], room[possible]
+        begun, run = np.nonzero(cuts[-1][:, None] == start)
+        loads_s, rooms = loads_s[:, begun], rooms[:, begun]
+        loads_s[rank] += own_s[run]
+        rooms[rank] += room[run]
+        kept = (rooms[rank] <= 1) & splits.may_finish(chunk, start[run], end[run], loads_s, most_s)
+        if np.count_nonzero(kept) > MOST_LISTED:
+            return None
+        cuts = np.vstack([cuts[:, begun[kept]], end[run[kept]]])
+        loads_s, rooms = loads_s[:, kept], rooms[:, kept]
+    return cuts

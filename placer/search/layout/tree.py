@@ -1,26 +1,30 @@
 """The tree of layouts. A branch makes one more decision, and bounds every layout below it."""
 
-import bisect
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from placer.cost.chunks import Chunks
-from placer.cost.layer_bounds import Floats, Grids, LayerBounds, MicrobatchBound, with_experts
+from placer.cost.layer_bounds import Grids, LayerBounds, MicrobatchBound, with_experts
 from placer.cost.memory import Capacity, Footprint
 from placer.cost.model import CostModel
-from placer.cost.pipeline import SLACK, PathBound, PathBounds, Windows
+from placer.cost.pipeline import SLACK, PathBound, PathBounds, Stages
+from placer.cost.schedule import Floats
+from placer.cost.splits import Splits
 from placer.cost.step_bounds import StepBound, StepBounds, on_ideal_routes
 from placer.search.layout import stages
 from placer.search.layout.frontier import Branch, in_order
 from placer.search.layout.space import Modules, Recomputing, Space
 from placer.spec.layout import Layout
 from placer.spec.plan import Objective
+from placer.spec.ranks import Ints
 
-SHORT_MODEL_LAYERS = 8
-LEAST_PATH_SHARE = 0.5
+MOST_SIMULATED_PASSES = 4_000_000
+"""For all the splits of one branch together."""
+MOST_NEIGHBOURS = 128
+FOREVER_S = 1e30
+"""Longer than any path, and less than the bound of a split that does not fit."""
 
 
 class LayoutTree:
@@ -30,15 +34,19 @@ class LayoutTree:
     def __init__(self, cost: CostModel, space: Space, objective: Objective) -> None:
         self.cost, self.space, self._by_time = cost, space, objective == "step-time"
         self.priced = 0
-        free = space.pins.stage_layers or cost.job.model.layers <= SHORT_MODEL_LAYERS
-        self.least_path_share = 0.0 if self._by_time or free else LEAST_PATH_SHARE
-        """One slow stage would hide the others' traffic in the bubble that it makes. So the
-        exposed-comm objective keeps stages near even, and keeps this much of an even share of the
-        main layers on the critical path. Zero where there is no such limit."""
         self._layers = LayerBounds(cost, space.expert_choices)
 
     def bound_s(self, bound: StepBound) -> float:
         return SLACK * (bound.step_s if self._by_time else bound.exposed_s)
+
+    def neighbours(self, layout: Layout) -> list[Branch]:
+        """Whole layouts that differ from this one by a layer moved, and might be quicker."""
+        count = (layout.recompute_layers or self.cost.job.model.layers) * (
+            layout.recompute == "full"
+        )
+        schedule = self.cost.schedule(layout, layout.vpp)
+        splits = Splits.of(self.cost.capacity(layout, layout), schedule, count, count)
+        return _Chooser(self, splits, layout).neighbours()
 
     def roots(self) -> list[Branch]:
         branches = []
@@ -81,7 +89,7 @@ class LayoutTree:
 
     def _grids(self, layer: Layout, grids: Grids, exposed_s: float) -> Iterator[Branch]:
         each = self._layers.by_blocks(layer, exposed_s)
-        inside_s = self._layers.exposed_s(layer, grids, each, self.least_path_share)
+        inside_s = self._layers.exposed_s(layer, grids, each)
         for pick, bound_s in _ascending(self._bounds_s(layer, grids, each)):
             layout = grids.applied(pick, layer)
             yield Branch(bound_s, layout, partial(self._shardings, layout, float(inside_s[pick])))
@@ -99,7 +107,7 @@ class LayoutTree:
     def _bounds_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
         if self._by_time:
             return self._layers.step_s(layout, grids, each)
-        return self._layers.exposed_s(layout, grids, each, self.least_path_share)
+        return self._layers.exposed_s(layout, grids, each)
 
 
 def _ascending(bounds_s: Floats) -> Iterator[tuple[int, float]]:
@@ -157,78 +165,150 @@ class _Pipelines:
         path = partial(capacity.paths.of_schedule, capacity.rank_s)
         for bound_s, vpp in sorted((self._bound_s(path(n), n), n) for n in self.space.vpps(layout)):
             for schedule in self.space.schedules(layout, vpp):
-                yield Branch(bound_s, schedule, partial(self._chunk_sizes, capacity, schedule))
+                yield Branch(bound_s, schedule, partial(self._any_count, capacity, schedule))
 
-    def _chunk_sizes(self, capacity: Capacity, layout: Layout) -> Iterator[Branch]:
-        """One branch for each number of layers in the fullest chunk."""
-        chunks, stack = layout.pp * layout.vpp, self.stack
-        least = math.ceil((len(stack.kinds) - stack.leading_layers) / chunks)
-        most = len(stack.kinds) - max(0, stack.main_layers - capacity.most_layers)
+    def _any_count(self, capacity: Capacity, layout: Layout) -> list[Branch]:
+        return in_order([self._counts(capacity, layout, self.space.recompute_counts(layout))])
+
+    def _counts(self, capacity: Capacity, layout: Layout, counts: list[range]) -> Branch:
+        """For several counts of recomputed layers, which are halved until one is left."""
+        fewest, most = counts[0].start, counts[-1].stop - 1
+        splits = Splits.of(capacity, self.cost.schedule(layout, layout.vpp), fewest, most)
         if pinned := self.space.pins.stage_layers:
-            least = most = stages.max_chunk_layers(stack, pinned)
-        elif chunks == 1:
-            most = least
-        elif self.tree.least_path_share:
-            most = min(most, least + 1)
-        fewest = self._counts(layout, least)[0]
-        for size in range(least, most + 1):
-            bound_s = self._size_bound_s(capacity, layout.vpp, size, fewest)
-            yield Branch(bound_s, layout, partial(self._recompute_counts, capacity, layout, size))
-
-    def _counts(self, layout: Layout, size: int) -> list[int]:
-        """How many of a chunk's layers may be recomputed, ascending."""
-        return self.space.recompute_counts(layout, size + self.stack.leading_layers)
-
-    def _recompute_counts(self, capacity: Capacity, layout: Layout, size: int) -> Iterator[Branch]:
-        counts, holds = self._counts(layout, size), partial(capacity.holds, layout.vpp, size)
-        if not holds(counts[-1]):
-            return
-        for count in counts[bisect.bisect_left(counts, True, hi=len(counts) - 1, key=holds) :]:
-            bound_s = self._size_bound_s(capacity, layout.vpp, size, count)
-            yield Branch(bound_s, layout, partial(self._dp_overlaps, capacity, layout, size, count))
-
-    def _size_bound_s(self, capacity: Capacity, vpp: int, size: int, count: int) -> float:
-        return self._bound_s(capacity.paths.of_chunk_size(capacity.rank_s, vpp, size, count), vpp)
-
-    def _dp_overlaps(
-        self, capacity: Capacity, layout: Layout, size: int, count: int
-    ) -> list[Branch]:
-        vpp, rank_s = layout.vpp, capacity.rank_s
-        path, first, windows = capacity.paths.of_chunk_size_and_ends(rank_s, vpp, size, count)
-        return in_order(
-            Branch(
-                self.tree.bound_s(self.steps.of_path(path, vpp, first, windows, each.dp_overlap)),
-                each,
-                partial(self._splits, capacity, each, size, count),
-            )
-            for each in self.space.dp_overlaps(layout)
+            path_s = _pinned_path_s(splits, pinned)
+        else:
+            path_s = splits.least_path_s
+        if path_s == math.inf:
+            return Branch(math.inf, layout, None)
+        bound_s = self._bound_s(capacity.paths.parted(path_s), layout.vpp)
+        if len(counts) == 1:
+            return Branch(bound_s, layout, partial(self._dp_overlaps, splits, layout))
+        halves = counts[: len(counts) // 2], counts[len(counts) // 2 :]
+        return Branch(
+            bound_s, layout, lambda: in_order(self._counts(capacity, layout, h) for h in halves)
         )
 
-    def _splits(self, capacity: Capacity, sized: Layout, size: int, count: int) -> list[Branch]:
-        """The stages give the critical path, which is much cheaper to find than a price."""
-        pinned, branches = self.space.pins.stage_layers, []
-        footprint = self.cost.footprint(sized)
-        for split in [pinned] if pinned else stages.splits(capacity, sized.vpp, size, count):
-            layout = self.space.staged(sized, split, count, size + self.stack.leading_layers)
-            if layout is None:
-                continue
-            chunks = capacity.paths.blocks.chunks(layout)
-            path, main_share = capacity.paths.of_split(layout.vpp, chunks)
-            if main_share >= self.tree.least_path_share:
-                slowest = chunks.slowest_layers
-                windows = Windows(slowest.forward_s, slowest.backward_s)
-                bound = self.steps.of_path(path, layout.vpp, split[0], windows, layout.dp_overlap)
-                grow = partial(self._whole, layout, footprint, chunks)
-                branches.append(Branch(self.tree.bound_s(bound), layout, grow))
+    def _dp_overlaps(self, splits: Splits, layout: Layout) -> list[Branch]:
+        """Each is bounded by the price of stages with the least of everything."""
+        tree, stages = self.tree, splits.least_stages
+        counted = layout.model_copy(update={"recompute_layers": splits.fewest or None})
+        branches = []
+        for each in self.space.dp_overlaps(counted):
+            chooser, least = _Chooser(tree, splits, each), self.cost.workload(each, stages)
+            bound_s = tree.bound_s(on_ideal_routes(self.cost, least))
+            rest = chooser.every if splits.chunks > 1 and not self.space.pins.stage_layers else None
+            grow = partial(chooser.promising, bound_s)
+            branches.append(Branch(bound_s, each, grow, workload=least, rest=rest))
         return in_order(branches)
-
-    def _whole(self, layout: Layout, footprint: Footprint, chunks: Chunks) -> list[Branch]:
-        if not footprint.fits(chunks.each, self.cost.limit_bytes):
-            return []
-        self.tree.priced += 1
-        workload = self.cost.workload(layout)
-        bound_s = self.tree.bound_s(on_ideal_routes(self.cost, workload))
-        return [Branch(bound_s, layout, None, workload=workload)]
 
     def _bound_s(self, path: PathBound, vpp: int | None) -> float:
         return self.tree.bound_s(self.steps.of_path(path, vpp))
+
+
+def _pinned_path_s(splits: Splits, split: Sequence[int]) -> float:
+    if len(split) != splits.chunks or sum(split) != splits.layers:
+        return splits.least_path_s  # The rules will say what is wrong with it.
+    cuts = stages.as_cuts([split])
+    if not splits.weigh(cuts, splits.most).may_fit[0]:
+        return math.inf
+    quickest = splits.weigh(cuts, splits.fewest)
+    return float(splits.schedule.split_bound_s(quickest.forward_s + quickest.backward_s)[0])
+
+
+class _Chooser:
+    """The whole layouts below one that is decided but for its split of the layers."""
+
+    def __init__(self, tree: LayoutTree, splits: Splits, layout: Layout) -> None:
+        self.tree, self.splits, self.layout, self.cost = tree, splits, layout, tree.cost
+
+    def promising(self, bound_s: float) -> list[Branch]:
+        """Each waits at a guess of its price, since its critical path is dear to find."""
+        splits, counts = self.splits, dict.fromkeys((self.splits.fewest, self.splits.most))
+        only = self.tree.space.pins.stage_layers or [splits.layers][: splits.chunks == 1]
+        if only:
+            return in_order(filter(None, (self._whole(only, count) for count in counts)))
+        cuts, branches = stages.promising(splits), []
+        for count in counts:
+            weighed = splits.weigh(cuts, count)
+            likely_s = splits.likely_path_s(weighed.forward_s + weighed.backward_s)
+            for column in np.flatnonzero(weighed.may_fit).tolist():
+                later_s = self._per_path_s * max(0.0, likely_s[column] - splits.least_path_s)
+                grow = partial(self._wholes, np.diff(cuts[:, column]).tolist(), count)
+                branches.append(Branch(bound_s, self.layout, grow, likely_more_s=later_s))
+        return in_order(branches)
+
+    def every(self, room_s: float) -> list[Branch] | None:
+        """All that could be within `room_s` of the bound, or None if they are too many to price."""
+        splits = self.splits
+        most_s = splits.least_path_s + (room_s / self._per_path_s if self._per_path_s else math.inf)
+        most_s = min(most_s / SLACK, FOREVER_S)
+        if (cuts := stages.every(splits, most_s)) is None:
+            return None
+        largest = np.diff(cuts, axis=0).max(axis=0)
+        branches: list[Branch] = []
+        partly = range(splits.fewest, min(splits.most, int(largest.max(initial=0))))
+        for count in (*partly, splits.most):
+            chosen = cuts if count == splits.most else cuts[:, largest > count]
+            chosen, bounds_s = self._screened(chosen, count, most_s)
+            if len(bounds_s) * splits.schedule.simulated_passes > MOST_SIMULATED_PASSES:
+                return None
+            branches += self._undominated(chosen, count, most_s)
+        return in_order(branches)
+
+    def neighbours(self) -> list[Branch]:
+        splits, own = self.splits, self.layout.stage_layers
+        chunks = self.cost.blocks(self.layout).chunks(self.layout)
+        most_s = Stages.of(splits.schedule, chunks).path_s * (1 + 1 / splits.layers / splits.pp)
+        cuts, bounds_s = self._screened(stages.neighbours(own), splits.most, most_s)
+        most = min(MOST_NEIGHBOURS, MOST_SIMULATED_PASSES // splits.schedule.simulated_passes)
+        best = np.argsort(bounds_s, kind="stable")[:most]
+        return in_order(self._undominated(cuts[:, best], splits.most, most_s))
+
+    @property
+    def _per_path_s(self) -> float:
+        """The least by which the objective rises for each second of the critical path."""
+        path = self.splits.paths.parted(1.0)
+        return self.tree.bound_s(StepBound(path.total_s, path.exposed_s))
+
+    def _screened(self, cuts: Ints, count: int, most_s: float) -> tuple[Ints, Floats]:
+        """The splits that may fit and may be within `most_s`, each with a guess at its path."""
+        if not cuts.size:
+            return cuts, np.zeros(0)
+        weighed = self.splits.weigh(cuts, count)
+        chunk_s = weighed.forward_s + weighed.backward_s
+        kept = weighed.may_fit & (self.splits.schedule.split_bound_s(chunk_s) <= most_s)
+        return cuts[:, kept], self.splits.likely_path_s(chunk_s)[kept]
+
+    def _undominated(self, cuts: Ints, count: int, most_s: float) -> Iterator[Branch]:
+        """A split is left out if one that fits has no more of anything that a price depends on."""
+        if not cuts.size:
+            return
+        weighed = self.splits.weigh(cuts, count)
+        paths_s = self.splits.schedule.critical_path_s(weighed.forward_s, weighed.backward_s)
+        figures, is_open = np.vstack([paths_s, weighed.parameters]), paths_s <= most_s
+        for column in np.lexsort(figures[::-1]).tolist():
+            split = np.diff(cuts[:, column]).tolist() if is_open[column] else None
+            if split and (branch := self._whole(split, count, float(paths_s[column]))):
+                yield branch
+                is_open &= (figures < figures[:, [column]] * SLACK).any(axis=0)
+
+    def _wholes(self, split: Sequence[int], count: int) -> list[Branch]:
+        return [branch] if (branch := self._whole(split, count)) else []
+
+    def _whole(
+        self, split: Sequence[int], count: int, path_s: float | None = None
+    ) -> Branch | None:
+        cost, layout = self.cost, self.tree.space.staged(self.layout, split, count)
+        if layout is None:
+            return None
+        chunks = self.splits.paths.blocks.chunks(layout)
+        if not self._footprint.fits(chunks, cost.limit_bytes):
+            return None
+        self.tree.priced += 1
+        workload = cost.workload(layout, Stages.of(self.splits.schedule, chunks, path_s))
+        bound_s = self.tree.bound_s(on_ideal_routes(cost, workload))
+        return Branch(bound_s, layout, None, workload=workload)
+
+    @cached_property
+    def _footprint(self) -> Footprint:
+        return self.cost.footprint(self.layout)
