@@ -23,12 +23,14 @@ def holding_pools(placer, traffic):
 def assert_none_beats_the_front(placer, candidate, placements):
     """Group by group, which is stronger than in the sum: it holds for any weights."""
     traffic, term_s = candidate.traffic, functools.cache(candidate.term_s)
-    front = [each for pool in holding_pools(placer, traffic) for each in route_front(traffic, pool)]
-    for routes in {tuple(placed.routes.items()) for placed in placements}:
-        assert any(
-            all(term_s(g, bound[g]) <= term_s(g, route) * (1 + 1e-9) for g, route in routes)
-            for bound in front
-        ), routes
+    pools, seen = holding_pools(placer, traffic), {tuple(p.routes.items()) for p in placements}
+    for thorough in (False, True):
+        front = [each for pool in pools for each in route_front(traffic, pool, thorough=thorough)]
+        for routes in seen:
+            assert any(
+                all(term_s(g, bound[g]) <= term_s(g, route) * (1 + 1e-9) for g, route in routes)
+                for bound in front
+            ), routes
 
 
 def assert_valid(placed):

@@ -101,7 +101,9 @@ class SwitchKinds:
         self.parent_tier: Ints = network.tier[np.array(network.parent)[self.switches]]
         tiers = network.tier[self.switches]
         edges = [0, *(np.flatnonzero(np.diff(tiers)) + 1).tolist(), len(tiers)]
-        self._tiers = [slice(*ends) for ends in itertools.pairwise(edges)]
+        self.count: Ints = np.bincount(list(kind_of.values()))
+        """The switches of each kind."""
+        self.tiers = [slice(*ends) for ends in itertools.pairwise(edges)]
         self._children = np.zeros((len(tiers) - edges[1], len(tiers)))
         for row, below in enumerate(children[edges[1] :]):
             for kind, count in below:
@@ -111,8 +113,8 @@ class SwitchKinds:
         """The cells under the root in each of several cases. Every other switch holds at most
         `most(kinds, offered)`, which has a row for each kind and a column for each case."""
         held = np.zeros((len(self.free), cases))
-        leaves, offered = self._tiers[0], self.free[self._tiers[0], None]
-        for kinds, above in itertools.pairwise(self._tiers):
+        leaves, offered = self.tiers[0], self.free[self.tiers[0], None]
+        for kinds, above in itertools.pairwise(self.tiers):
             held[kinds] = most(kinds, offered)
             children = self._children[above.start - leaves.stop : above.stop - leaves.stop]
             offered = (children @ held).astype(np.int64)

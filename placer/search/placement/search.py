@@ -38,7 +38,7 @@ class PlacementSearch:
         self.cost, self.network, self.objective, self.clock = cost, network, objective, clock
         self.pools = graded_pools(network, nodes)
         self._traffics: dict[object, JobTraffic] = {}
-        self._fronts: dict[JobTraffic, list[Routes]] = {}
+        self._fronts: dict[tuple[JobTraffic, bool], list[Routes]] = {}
         self._tilings: dict[JobTraffic, Iterator[tuple[Ints, Routes]]] = {}
         self._tiled: dict[JobTraffic, list[tuple[Ints, Routes]]] = {}
 
@@ -55,14 +55,20 @@ class PlacementSearch:
 
     def bound_s(self, candidate: Candidate) -> float:
         """No placement costs less. It is infinite where the racks cannot hold the segments."""
+        return self._least_s(candidate, thorough=False)
+
+    def thorough_bound_s(self, candidate: Candidate) -> float:
+        """A tighter bound, at several times the work."""
+        return self._least_s(candidate, thorough=True)
+
+    def _least_s(self, candidate: Candidate, *, thorough: bool) -> float:
         traffic = candidate.traffic
-        if traffic not in self._fronts:
-            fronts = (route_front(traffic, pool) for pool in self._pools_for(traffic))
-            self._fronts[traffic] = list(itertools.chain.from_iterable(fronts))
+        if (key := (traffic, thorough)) not in self._fronts:
+            pools = self._pools_for(traffic)
+            fronts = (route_front(traffic, pool, thorough=thorough) for pool in pools)
+            self._fronts[key] = list(itertools.chain.from_iterable(fronts))
         term_s = functools.cache(candidate.term_s)
-        sums_s = (
-            sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[traffic]
-        )
+        sums_s = (sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[key])
         return candidate.fixed_s + min(sums_s, default=math.inf)
 
     def start(self, candidate: Candidate, enough_s: float = 0.0) -> Placed:
@@ -168,20 +174,32 @@ def close_gap(
     placement: PlacementSearch, started: Started, best: Placed, progress: Progress
 ) -> tuple[Placed, float]:
     """Work on the layouts whose bounds still stand. Returns the best, and the bound on them."""
-    standing = _still_standing(sorted(started, key=lambda entry: entry[0]), best)
+    standing = _tightened(placement, _still_standing(started, best), best)
     large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
     if large:
         best = _solve_in_bands(placement, large, best, progress)
     best, standing = _solve_exactly(placement, standing, best, progress)
     bound_s = min((bound_s for bound_s, _ in standing), default=math.inf)
     if bound_s < best.value_s * (1 - WORTH_POLISHING):
-        own_s = placement.bound_s(best.candidate)
+        own_s = placement.thorough_bound_s(best.candidate)
         if own_s < best.value_s * (1 - CLOSE_ENOUGH):
             best = placement.polish(best, own_s * (1 + CLOSE_ENOUGH))
-    for claimed_s, start in started:
+    for claimed_s, start in [*started, *standing]:
         if start.candidate is best.candidate:
             check_bound(claimed_s, best.value_s, best.candidate.workload.layout)
     return best, bound_s
+
+
+def _tightened(placement: PlacementSearch, standing: Started, best: Placed) -> Started:
+    """The layouts that a thorough bound leaves standing, least bound first."""
+    tightened = []
+    for bound_s, start in standing:
+        tight_s = bound_s
+        if bound_s * (1 + CLOSE_ENOUGH) < best.value_s and not placement.clock.is_up():
+            tight_s = max(bound_s, placement.thorough_bound_s(start.candidate))
+            check_bound(tight_s, start.value_s, start.candidate.workload.layout)
+        tightened.append((tight_s, start))
+    return _still_standing(sorted(tightened, key=lambda entry: entry[0]), best)
 
 
 def _still_standing(started: Started, best: Placed) -> Started:

@@ -1,7 +1,9 @@
 """How many of each group's ranks could share an NVLink rack. docs/placement.md has the argument."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +13,20 @@ from placer.search.placement.pools import Pool
 from placer.spec.estimate import GroupName
 
 
+class Parts(NamedTuple):
+    """The least that any line of each kind has in a rack that it enters."""
+
+    ranks: dict[GroupName, int]
+    cells: dict[GroupName, int]
+
+
 def local_front(
-    traffic: JobTraffic, group_lines: GroupLines, pool: Pool
-) -> Iterator[dict[GroupName, int]]:
-    """No placement has more `local_ranks`, group by group, than one of these."""
+    traffic: JobTraffic, group_lines: GroupLines, pool: Pool, worse: Sequence[GroupName] = ()
+) -> Iterator[Parts]:
+    """No placement has more `local_ranks`, group by group, than one of these. For the groups in
+    `worse`, smaller parts are listed too, so some entry has a placement's very parts."""
     if not pool.network.has_racks:
-        yield {group: int(flows.visit_ranks.min()) for group, flows in traffic.flows.items()}
+        yield Parts({g: int(flows.visit_ranks.min()) for g, flows in traffic.flows.items()}, {})
         return
     racks = Counter(len(rack) // traffic.segment_nodes for rack in pool.racks)
     parts = {group: _parts(lines, racks) for group, lines in group_lines.lines.items()}
@@ -29,13 +39,18 @@ def local_front(
                 for x in parts[first]
             ]
         )
-    for levels in best_levels({group: range(len(each)) for group, each in parts.items()}, stairs):
+    best = best_levels({group: range(len(each)) for group, each in parts.items()}, stairs)
+    choices = (
+        [sizes[levels[g] : None if g in worse else levels[g] + 1] for g, sizes in parts.items()]
+        for levels in best
+    )
+    for sizes in dict.fromkeys(each for lists in choices for each in itertools.product(*lists)):
+        cells = dict(zip(parts, sizes, strict=True))
         local = {group: flows.ranks for group, flows in traffic.flows.items()}
-        for group, level in levels.items():
-            lines, part = group_lines.lines[group], parts[group][level]
-            if part < lines.span:
+        for group, part in cells.items():
+            if part < (lines := group_lines.lines[group]).span:
                 local[group] = min(part * lines.cell_ranks, local[group] // 2)
-        yield local
+        yield Parts(local, {group: cells[group] for group in worse})
 
 
 def _parts(lines: Lines, racks: Counter[int]) -> list[int]:
@@ -53,8 +68,15 @@ def _parts(lines: Lines, racks: Counter[int]) -> list[int]:
 def _parts_add_up(racks: Counter[int], lines: Lines, part: int) -> bool:
     """A line needs enough parts to span it, and has too few to enter every rack."""
     places = sum(n * (cells // part) for cells, n in racks.items())
-    entered = sorted(racks.elements(), reverse=True)[: lines.number * (lines.span // part)]
-    return places >= lines.number * -(-lines.span // max(racks)) and sum(entered) >= lines.cells
+    sizes = sorted((cells for cells in racks.elements() if cells >= part), reverse=True)
+    held = [0, *itertools.accumulate(sizes)]
+    # However the places are shared out, the n lines with the fewest have no more than they would
+    # in an even share, and those parts lie in as many racks at most.
+    each, extra = divmod(min(places, lines.number * (lines.span // part)), lines.number)
+    return all(
+        held[min(n * each + max(0, n + extra - lines.number), len(sizes))] >= n * lines.span
+        for n in range(1, lines.number + 1)
+    )
 
 
 def _room(racks: Counter[int], parts: list[tuple[Lines, int]]) -> int:

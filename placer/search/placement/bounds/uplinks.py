@@ -7,7 +7,7 @@ job are out of reach. docs/placement.md has the argument.
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -28,29 +28,39 @@ from placer.search.placement.pools import Pool, SwitchKinds
 from placer.spec.estimate import GroupName
 from placer.spec.ranks import Ints
 
+END_PRICES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 16)
+"""Lagrange multipliers, in cells for each end of a pipeline."""
 
-def route_front(traffic: JobTraffic, pool: Pool) -> Iterator[Routes]:
+
+def route_front(traffic: JobTraffic, pool: Pool, *, thorough: bool = False) -> Iterator[Routes]:
     """Every placement that keeps its segments whole has routes that are no better, group by group,
-    than one of these."""
+    than one of these. A `thorough` front is tighter and slower: it also counts the pieces of lines
+    and the ends of pipelines, and weighs large parts in racks against the uplinks that they load."""
     group_lines = GroupLines.of(traffic)
     # In a rack that straddles leaves, flows pass between them with no uplink.
     bounded = len(pool.network.switches) > 1 and pool.racks_within_leaves
-    uplinks = _Uplinks(traffic, group_lines, pool) if bounded else None
-    for local in local_front(traffic, group_lines, pool):
+    uplinks = _Uplinks(traffic, group_lines, pool, thorough) if bounded else None
+    rings: list[GroupName] = [ring for ring in ("edp", "dp") if ("pp", ring) in group_lines.grids]
+    for parts in local_front(traffic, group_lines, pool, rings[:1] if thorough and uplinks else ()):
         routes = {
-            group: unshared_route(flows.ranks, local[group], pool.nics, traffic.gpus_per_node)
+            group: unshared_route(flows.ranks, parts.ranks[group], pool.nics, traffic.gpus_per_node)
             for group, flows in traffic.flows.items()
         }
-        yield from uplinks.front(routes) if uplinks else [routes]
+        yield from uplinks.front(routes, parts.cells) if uplinks else [routes]
 
 
 class _Ladder:
     """One group's shares of the uplinks, from best to worst. At level 0 no line is cut."""
 
-    def __init__(self, kinds: SwitchKinds, flows: Flows, lines: Lines, spread: int) -> None:
+    def __init__(
+        self, kinds: SwitchKinds, flows: Flows, lines: Lines, spread: int, thorough: bool
+    ) -> None:
+        self.has_ends = thorough and flows.pattern == "chain" and lines.line_of is not None
+        """Whether a piece of a line counts as two cuts unless it holds one of the line's ends."""
         self.kinds, self.lines, self._all_to_all = kinds, lines, flows.pattern == "pairs"
         # An all-to-all line that is cut in half counts as several cuts.
         most = np.minimum(kinds.free, lines.cells if self._all_to_all else lines.number)
+        most *= 2 if self.has_ends else 1
         shares = [
             _shares(kinds.network, switch, lines.cut_flows, spread, cuts)
             for switch, cuts in zip(kinds.switches[:-1], most.tolist(), strict=False)
@@ -61,28 +71,46 @@ class _Ladder:
         """How many cuts each kind of switch may make at each level."""
         for kind, each in enumerate(shares):
             allowed = np.searchsorted(-each, -rates * (1 - 1e-12), side="right")
-            self.cuts[kind, 1:] = np.where(allowed == len(each), lines.cells, allowed)
+            self.cuts[kind, 1:] = np.where(allowed == len(each), 2 * lines.cells, allowed)
         self.levels = range(int(self._holds(self.cuts).argmax()), len(self.rates))
         """The levels at which the switches hold the lines, were they the only traffic."""
         tiers = np.unique(kinds.parent_tier[:-1])
-        up_to = np.where(kinds.parent_tier[:, None] <= tiers, lines.cells, 0)
+        up_to = np.where(kinds.parent_tier[:, None] <= tiers, 2 * lines.cells, 0)
         self.tier = int(tiers[self._holds(up_to).argmax()])
         """The lowest tier that the flows could reach once a line is cut."""
 
     def _holds(self, cuts: Ints) -> Bools:
         span = self.lines.span
 
-        def most(kinds: slice, free: Ints) -> Ints:
+        def most(_: slice, free: Ints, cuts: Ints) -> Ints:
             whole, part = np.divmod(free, span)
             if not self._all_to_all:
-                return np.where(cuts[kinds] > 0, free, whole * span)
+                return np.where(cuts > 0, free, whole * span)
             # A part of y cells sends to the span - y others, so it must be small or nearly whole.
             sizes = np.arange(span // 2 + 1)
             costs = sizes * (span - sizes) // (span - 1)
-            small = np.searchsorted(costs, cuts[kinds], side="right") - 1
+            small = np.searchsorted(costs, cuts, side="right") - 1
             return np.where(part >= span - small, free, whole * span + np.minimum(part, small))
 
-        return self.kinds.held(most, cuts.shape[1]) >= self.lines.cells
+        return self.holds(most, cuts)
+
+    def holds(self, most: Callable[[slice, Ints, Ints], Ints], cuts: Ints) -> Bools:
+        """Whether the switches hold the job, if each holds `most(kinds, offered, lines cut)`."""
+        kinds, lines = self.kinds, self.lines
+        held = kinds.held(lambda tier, free: most(tier, free, cuts[tier]), cuts.shape[1])
+        for tier in kinds.tiers[:-1] if self.has_ends else ():
+            # With c cuts, a switch has pieces of p lines only if it holds 2p - c of their ends.
+            # The switches of a tier share the ends. Charging each for those that it takes, and
+            # refunding all that there are, bounds what they hold together, whatever the price.
+            free, count = kinds.free[tier, None], kinds.count[tier]
+            pieces = np.arange(min(int(free.max()), lines.number) + 1)[:, None, None]
+            pieces = np.minimum(pieces, cuts[tier])
+            cells, ends = most(tier, free, pieces), np.maximum(0, 2 * pieces - cuts[tier])
+            elsewhere = kinds.free[-1] - count @ kinds.free[tier]
+            for price in END_PRICES:
+                charged = count @ (cells - price * ends).max(axis=0)
+                held = np.minimum(held, elsewhere + charged + price * 2 * lines.number)
+        return held >= lines.cells
 
 
 def _shares(network: Network, switch: int, cut_flows: int, spread: int, most: int) -> np.ndarray:
@@ -91,20 +119,49 @@ def _shares(network: Network, switch: int, cut_flows: int, spread: int, most: in
     return np.array([flow_bytes_per_s(network, switch, load, spread) for load in loads])
 
 
-def _holds_grids(rows: _Ladder, columns: _Ladder, row_level: Ints, column_level: Ints) -> Bools:
+def _holds_grids(
+    rows: _Ladder, columns: _Ladder, least: int | None, row_level: Ints, column_level: Ints
+) -> Bools:
+    """`least` is the fewest cells that a column has under any switch that it enters. It is given
+    for a thorough front."""
     width, height = rows.lines.span, columns.lines.span
-    grid = width * height
+    grid, row_cuts, column_cuts = (
+        width * height,
+        rows.cuts[:, row_level],
+        columns.cuts[:, column_level],
+    )
+    if least:
+        column_cuts = np.minimum(column_cuts, rows.kinds.free[:, None] // least)
 
-    def most(kinds: slice, free: Ints) -> Ints:
-        cut_rows, cut_columns = rows.cuts[kinds, row_level], columns.cuts[kinds, column_level]
+    def most(kinds: slice, free: Ints, cut_rows: Ints) -> Ints:
+        cut_columns = column_cuts[kinds]
         area, part = cut_rows * cut_columns, free % grid
+        tile = np.minimum(part, area) * (cut_rows >= (least or 0))
         # Whole grids, with a tile added or taken away; or whole rows; or whole columns.
-        tiled = np.where(part >= grid - area, free, free - part + np.minimum(part, area))
-        by_rows = np.where(cut_rows > 0, free, free - free % width) * (cut_columns >= width)
-        by_columns = np.where(cut_columns > 0, free, free - free % height) * (cut_rows >= height)
+        tiled = np.where(part >= grid - area, free, free - part + tile)
+        by_rows = np.where(cut_rows > 0, free, free - free % width)
+        by_rows = by_rows * (cut_columns >= width) * (free >= width)
+        by_columns = np.where(cut_columns > 0, free, free - free % height)
+        by_columns = by_columns * (cut_rows >= height) * (free >= height)
         return np.asarray(np.maximum(tiled, np.maximum(by_rows, by_columns)))
 
-    return rows.kinds.held(most, len(row_level)) >= rows.lines.cells
+    holds = rows.holds(most, row_cuts)
+    if least:
+        holds &= _has_pieces(rows, row_cuts, column_cuts, height)
+        holds &= _has_pieces(columns, column_cuts, row_cuts, width)
+    return holds
+
+
+def _has_pieces(ladder: _Ladder, cuts: Ints, crossing_cuts: Ints, crossing_span: int) -> Bools:
+    """Whether the leaves may take enough pieces of lines, where none can hold a whole line. A piece
+    is no longer than the count of crossing lines that its leaf cuts, unless some of those are whole."""
+    kinds, span = ladder.kinds, ladder.lines.span
+    leaves = kinds.tiers[0]
+    free, cuts, crossing_cuts = kinds.free[leaves, None], cuts[leaves], crossing_cuts[leaves]
+    unlimited = (cuts >= crossing_span) | (free >= span * crossing_span - cuts * crossing_cuts)
+    longest = np.where(unlimited, free, np.minimum(free, crossing_cuts)).max(axis=0)
+    needed = ladder.lines.number * -(-span // np.maximum(longest, 1))
+    return np.asarray((longest >= span) | (kinds.count[leaves] @ np.minimum(cuts, free) >= needed))
 
 
 def _off_rail_bytes_per_s(traffic: JobTraffic, group: GroupName, route: Route, pool: Pool) -> float:
@@ -127,16 +184,22 @@ def _off_rail_bytes_per_s(traffic: JobTraffic, group: GroupName, route: Route, p
 class _Uplinks:
     """The bound on the uplinks, for any bound on the ranks that share a domain."""
 
-    def __init__(self, traffic: JobTraffic, group_lines: GroupLines, pool: Pool) -> None:
+    def __init__(
+        self, traffic: JobTraffic, group_lines: GroupLines, pool: Pool, thorough: bool
+    ) -> None:
         self.traffic, self.group_lines, self.pool = traffic, group_lines, pool
+        self.thorough = thorough
         self._ladders: dict[tuple[GroupName, int], _Ladder] = {}
-        self._stairs: dict[tuple[_Ladder, _Ladder], Ints] = {}
+        self._stairs: dict[tuple[_Ladder, _Ladder, int | None], Ints] = {}
 
-    def front(self, uncut: Routes) -> Iterator[Routes]:
+    def front(self, uncut: Routes, parts: dict[GroupName, int]) -> Iterator[Routes]:
         cut = {group: self._off_nvlink(uncut[group]) for group in self.group_lines.lines}
         ladders = {group: self._ladder(group, route) for group, route in cut.items()}
         stairs = {
-            (a, b): self._staircase(ladders[a], ladders[b]) for a, b in self.group_lines.grids
+            (a, b): self._staircase(
+                ladders[a], ladders[b], parts.get(b, 1) if self.thorough else None
+            )
+            for a, b in self.group_lines.grids
         }
         off_rail = {
             group: _off_rail_bytes_per_s(self.traffic, group, route, self.pool)
@@ -163,12 +226,12 @@ class _Uplinks:
         if (group, spread) not in self._ladders:
             kinds = self.pool.switch_kinds(self.traffic.segment_nodes)
             self._ladders[group, spread] = _Ladder(
-                kinds, flows, self.group_lines.lines[group], spread
+                kinds, flows, self.group_lines.lines[group], spread, self.thorough
             )
         return self._ladders[group, spread]
 
-    def _staircase(self, rows: _Ladder, columns: _Ladder) -> Ints:
-        if (rows, columns) not in self._stairs:
-            holds = functools.partial(_holds_grids, rows, columns)
-            self._stairs[rows, columns] = staircase(len(rows.rates), len(columns.rates), holds)
-        return self._stairs[rows, columns]
+    def _staircase(self, rows: _Ladder, columns: _Ladder, least: int | None) -> Ints:
+        if (key := (rows, columns, least)) not in self._stairs:
+            holds = functools.partial(_holds_grids, rows, columns, least)
+            self._stairs[key] = staircase(len(rows.rates), len(columns.rates), holds)
+        return self._stairs[key]

@@ -30,11 +30,13 @@ STRAYS, SWAPS = 0.1, 0.3
 
 def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock) -> Placed:
     """`start`, whose nodes are in the pool, or a placement that the cost model prices lower."""
-    cells = len(start.nodes) // start.candidate.traffic.segment_nodes
-    in_bins = pool.racks_within_leaves and start.candidate.traffic.keeps_segments(start.nodes)
-    if cells > MOST_CELLS or len(pool.bins) == 1 or not in_bins:
+    traffic = start.candidate.traffic
+    # A rack that straddles leaves keeps its positions, and only the nodes that hold them change.
+    segment = traffic.segment_nodes if pool.racks_within_leaves else 1
+    cells = len(start.nodes) // segment
+    if cells > MOST_CELLS or len(pool.bins) == 1 or not traffic.keeps_segments(start.nodes):
         return start
-    best, walk = start, _Walk(start, pool)
+    best, walk = start, _Walk(start, pool, segment)
     heat_s = HEAT * walk.soft_s() / len(set(walk.bin_of))
     for turn in range(ROUNDS):
         if best.value_s <= enough_s or not heat_s or clock.is_up():
@@ -49,16 +51,16 @@ def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock) -> Placed:
 class _Crowding:
     """One kind of group's load on each switch, and what that would cost were it the worst."""
 
-    def __init__(self, start: Placed, group: GroupName) -> None:
+    def __init__(self, start: Placed, group: GroupName, segment: int, held: Ints) -> None:
+        """Positions with the same entry in `held` stay in one rack, so no uplink joins them."""
         traffic = start.candidate.traffic
-        flows, segment = traffic.flows[group], traffic.segment_nodes
+        flows = traffic.flows[group]
         self.peers: list[dict[int, list[int]]] = [{} for _ in range(traffic.positions // segment)]
         """For each cell, the flows to and from each other cell."""
-        ends = (flows.source // segment).tolist(), (flows.target // segment).tolist()
-        for source, target, count in zip(*ends, flows.count.tolist(), strict=True):
-            if source != target:
-                self.peers[source].setdefault(target, [0, 0])[0] += count
-                self.peers[target].setdefault(source, [0, 0])[1] += count
+        edges = np.stack([flows.source // segment, flows.target // segment, flows.count], axis=1)
+        for source, target, count in edges[held[flows.source] != held[flows.target]].tolist():
+            self.peers[source].setdefault(target, [0, 0])[0] += count
+            self.peers[target].setdefault(source, [0, 0])[1] += count
         self._candidate, self._group, self._network = start.candidate, group, traffic.network
         self._route = start.routes[group]
         self._spread = connections(traffic.network, flows, self._route.local_ranks)
@@ -90,9 +92,9 @@ class _Crowding:
 class _Walk:
     """Which bin holds each cell."""
 
-    def __init__(self, start: Placed, pool: Pool) -> None:
+    def __init__(self, start: Placed, pool: Pool, segment: int) -> None:
         network, self._rng = pool.network, random.Random(0)
-        self._segment, self._bins = start.candidate.traffic.segment_nodes, pool.bins
+        self._segment, self._bins = segment, pool.bins
         where = np.zeros(len(network.leaf), dtype=np.int64)
         for index, nodes in enumerate(pool.bins):
             where[nodes] = index
@@ -105,7 +107,13 @@ class _Walk:
             for nodes in pool.bins
         ]
         wired = (group for group, route in start.routes.items() if route.tier != NVLINK)
-        self._groups = [_Crowding(start, group) for group in wired]
+        held, racks = np.arange(len(start.nodes)) // segment, np.zeros(len(pool.bins))
+        if not pool.racks_within_leaves:
+            held, racks = network.domain[start.nodes], network.domain[[b[0] for b in pool.bins]]
+        self._reach = [np.flatnonzero(racks == rack).tolist() for rack in racks]
+        """The bins to which a cell may move from each."""
+        self._racks = racks.tolist()
+        self._groups = [_Crowding(start, group, segment, held) for group in wired]
 
     def soft_s(self) -> float:
         return sum(group.soft_s for group in self._groups)
@@ -116,7 +124,9 @@ class _Walk:
         cell = rng.randrange(len(bin_of))
         home = bin_of[cell]
         away = [bin_of[p] for group in self._groups for p in group.peers[cell] if bin_of[p] != home]
-        to = rng.choice(away) if away and rng.random() > STRAYS else rng.randrange(len(self._bins))
+        to = rng.choice(away) if away and rng.random() > STRAYS else home
+        if to == home or self._racks[to] != self._racks[home]:
+            to = rng.choice(self._reach[home])
         room, there = len(self._bins[to]) // self._segment, self._cells[to]
         if to == home or not room:
             return

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import random
 import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -88,8 +87,8 @@ def _fewest(sizes: list[int], need: int) -> Iterator[tuple[int, int]]:
         need -= sizes[index]
 
 
-SHUFFLED_RACKS = 1500
-"""How many are laid in shuffled orders, for each size of the least part."""
+MOST_LAID = 1500
+"""How many racks are tried, for each size of the least part and each way to order them."""
 
 
 class Laying(NamedTuple):
@@ -107,39 +106,58 @@ def layings(sizes: tuple[int, ...], rows: int, width: int) -> list[Laying]:
     most = min(largest, width // max(2, -(-width // largest)))
     found: list[Laying] = []
     least = 2
-    for orders in (_as_given, _shuffled):
+    for lay in (_as_given, _reordered):
         best = None
         while least <= most and sum(size for size in sizes if size >= least) >= rows * width:
-            stops = [0, *range(least, width - least + 1)]
-            row = sum(1 << stop for stop in stops)
-            allowed = sum(row << width * index for index in range(rows + 1))
-            tries = orders(len(sizes), stops[:largest])
-            laid = (_laid(sizes, *each, least, allowed, rows * width) for each in tries)
-            if (better := next(filter(None, laid), None)) is None:
+            if (better := lay(sizes, least, rows, width)) is None:
                 break
             best, least = better, least + 1
         found += [best] if best else []
     return found
 
 
-def _as_given(racks: int, starts: list[int]) -> Iterator[tuple[Sequence[int], int]]:
-    return ((range(racks), start) for start in starts[: 1 + SHUFFLED_RACKS // racks])
+def _as_given(sizes: tuple[int, ...], least: int, rows: int, width: int) -> Laying | None:
+    stops = [0, *range(least, width - least + 1)]
+    row = sum(1 << stop for stop in stops)
+    allowed = sum(row << width * index for index in range(rows + 1))
+    starts = stops[: min(max(sizes), 1 + MOST_LAID // len(sizes))]
+    laid = (_laid(sizes, start, least, allowed, rows * width) for start in starts)
+    return next(filter(None, laid), None)
 
 
-def _shuffled(racks: int, starts: list[int]) -> Iterator[tuple[Sequence[int], int]]:
-    rng = random.Random(0)
-    for start in itertools.islice(itertools.cycle(starts), SHUFFLED_RACKS // racks):
-        yield rng.sample(range(racks), racks), start
+def _reordered(sizes: tuple[int, ...], least: int, rows: int, width: int) -> Laying | None:
+    """A depth-first search over which size of rack comes next. It tries full racks first, and
+    small ones before large, which are the easier to fit at the end."""
+    kinds = sorted({size for size in sizes if size >= least})
+    counts, end = tuple(map(sizes.count, kinds)), rows * width
+    spare = sum(size for size in sizes if size >= least) - end
+    stack: list[tuple[int, int, tuple[int, ...], tuple[tuple[int, int], ...]]]
+    stack, seen = [(0, spare, counts, ())], set()
+    while stack and len(seen) < MOST_LAID:
+        at, spare, counts, takes = stack.pop()
+        if at == end:
+            racks = {kind: iter(np.flatnonzero(np.equal(sizes, kind)).tolist()) for kind in kinds}
+            return Laying([(next(racks[size]), take) for size, take in takes], 0)
+        if (at, counts) in seen:
+            continue
+        seen.add((at, counts))
+        room = width - at % width
+        wastes = range(min(spare, kinds[-1] - least), -1, -1)
+        for waste, kind in itertools.product(wastes, reversed(range(len(kinds)))):
+            take = kinds[kind] - waste
+            fits = take == room or abs(take - room) >= least
+            if counts[kind] and least <= take <= end - at and fits:
+                left = (*counts[:kind], counts[kind] - 1, *counts[kind + 1 :])
+                stack.append((at + take, spare - waste, left, (*takes, (kinds[kind], take))))
+    return None
 
 
-def _laid(
-    sizes: Sequence[int], order: Sequence[int], start: int, least: int, allowed: int, cells: int
-) -> Laying | None:
+def _laid(sizes: Sequence[int], start: int, least: int, allowed: int, cells: int) -> Laying | None:
     """On the fewest leading racks. A set of places to stop is the bits of an integer."""
     end, reached = start + cells, [1 << start]
-    for rack in order:
+    for size in sizes:
         further = 0
-        for take in range(least, sizes[rack] + 1):
+        for take in range(least, size + 1):
             further |= reached[-1] << take
         reached.append(reached[-1] | further & allowed)
         if reached[-1] >> end & 1:
@@ -147,7 +165,7 @@ def _laid(
     else:
         return None
     takes = []
-    for rack, before in reversed(list(zip(order, reached[:-1], strict=False))):
+    for rack, before in reversed(list(enumerate(reached[:-1]))):
         choices = (0, *range(least, min(sizes[rack], end) + 1))
         if take := next(take for take in choices if before >> end - take & 1):
             takes.append((rack, take))
