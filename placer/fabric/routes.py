@@ -89,19 +89,25 @@ def most_local_ranks(layout: Layout, group: GroupName, domain_gpus: int) -> int:
 
 def route_of(flows: Flows, network: Network, nodes: Ints, gpus_per_node: int) -> Route:
     """The route of these flows when position i holds `nodes[i]`."""
+    return loaded_route(flows, network, nodes, gpus_per_node)[0]
+
+
+def loaded_route(
+    flows: Flows, network: Network, nodes: Ints, gpus_per_node: int
+) -> tuple[Route, list[float]]:
+    """The route, and one flow's share of each uplink that carries any."""
     nics = network.weakest_nics(nodes)
     route = unshared_route(flows.ranks, local_ranks(flows, network, nodes), nics, gpus_per_node)
     if route.tier == NVLINK:
-        return route
+        return route, []
     loads, tier = uplink_loads(flows, network, nodes)
     spread = connections(network, flows, route.local_ranks)
-    crowded = np.flatnonzero(loads).tolist()
-    shares = (flow_bytes_per_s(network, s, int(loads[s]), spread) for s in crowded)
-    return route._replace(tier=tier, uplink_bytes_per_s=min(shares, default=math.inf))
+    shares = [flow_bytes_per_s(network, s, n, spread) for s, n in enumerate(loads.tolist()) if n]
+    return route._replace(tier=tier, uplink_bytes_per_s=min(shares, default=math.inf)), shares
 
 
 def local_ranks(flows: Flows, network: Network, nodes: Ints) -> int:
-    if not network.has_racks:
+    if not network.has_racks or not len(flows.count):
         return int(flows.visit_ranks.min())
     domain = network.domain[nodes[flows.visit_position]]
     _, visit = np.unique(flows.visit_group * len(network.domain) + domain, return_inverse=True)

@@ -2,9 +2,11 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from placer.fabric.network import Network, Nics
@@ -64,11 +66,44 @@ class Pool:
     def switch_kinds(self, segment_nodes: int) -> "SwitchKinds":
         """The switch tree, with each bin's whole segments as its cells."""
         if segment_nodes not in self._kinds:
-            cells = np.zeros(len(self.free), dtype=np.int64)
-            for nodes in self.bins:
-                cells[self.network.leaf[nodes[0]]] += len(nodes) // segment_nodes
-            self._kinds[segment_nodes] = SwitchKinds(self.network, cells)
+            build = self._switch_tree if self.racks_within_leaves else self._rack_tree
+            self._kinds[segment_nodes] = SwitchKinds(self.network, build(segment_nodes))
         return self._kinds[segment_nodes]
+
+    def _switch_tree(self, segment_nodes: int) -> "Block":
+        network, cells = self.network, Counter[int]()
+        for nodes in self.bins:
+            cells[int(network.leaf[nodes[0]])] += len(nodes) // segment_nodes
+
+        def block(switch: int) -> Block:
+            below = tuple(sorted(map(block, network.children[switch])))
+            free = cells[switch] + sum(each.cells for each in below)
+            return Block(int(network.tier[switch]), free, (self._outlet(switch),), below)
+
+        return block(0)
+
+    def _rack_tree(self, segment_nodes: int) -> "Block":
+        """Where racks straddle leaves, the racks stand for the leaves. Above them are the runs of
+        racks that leaves join, which no flow leaves but by an uplink."""
+        leaves = self.network.leaf
+        graph: nx.Graph[int] = nx.Graph()
+        racks: dict[int, list[Block]] = {}
+        for rack in self.racks:
+            own = Counter(leaves[rack].tolist())
+            nx.add_path(graph, own)
+            outlets = tuple(sorted(self._outlet(s, n, self.free[s] - n) for s, n in own.items()))
+            racks.setdefault(min(own), []).append(Block(0, len(rack) // segment_nodes, outlets, ()))
+        runs = []
+        for run in nx.connected_components(graph):
+            below = tuple(sorted(rack for leaf in run for rack in racks.get(leaf, ())))
+            outlets = tuple(sorted(self._outlet(leaf, self.free[leaf]) for leaf in run))
+            runs.append(Block(1, sum(rack.cells for rack in below), outlets, below))
+        return Block(2, sum(run.cells for run in runs), (self._outlet(0),), tuple(sorted(runs)))
+
+    def _outlet(self, switch: int, nodes: int = 0, neighbours: int = 0) -> "Outlet":
+        network = self.network
+        alike = network.uplink_ports.index(network.uplink_ports[switch])
+        return Outlet(int(network.tier[network.parent[switch]]), alike, nodes, neighbours)
 
     def holds(self, positions: int, segment_nodes: int) -> bool:
         if segment_nodes == 1:
@@ -76,38 +111,51 @@ class Pool:
         return sum(len(rack) // segment_nodes for rack in self.racks) * segment_nodes >= positions
 
 
+class Outlet(NamedTuple):
+    """Uplinks by which flows may leave a block."""
+
+    tier: int
+    """That they reach."""
+    switch: int
+    """One with as many uplinks."""
+    nodes: int
+    """The block's nodes under them, where racks straddle leaves."""
+    neighbours: int
+    """The other nodes of their leaf, which flows reach with no uplink."""
+
+
+class Block(NamedTuple):
+    """A switch, or what stands for one. Blocks that are alike to every flow are equal."""
+
+    tier: int
+    cells: int
+    outlets: tuple[Outlet, ...]
+    children: tuple["Block", ...]
+
+    def subtree(self) -> Iterator["Block"]:
+        yield self
+        for child in self.children:
+            yield from child.subtree()
+
+
 class SwitchKinds:
     """The switch tree with like switches counted once, so that bounds do not grow with the
     cluster. Kinds are numbered from the lowest tier up, so the root is last."""
 
-    def __init__(self, network: Network, leaf_cells: Ints) -> None:
-        """`leaf_cells` has, for each switch that is a leaf, the cells free under it."""
-        self.network, free = network, leaf_cells.tolist()
-        self.switches: list[int] = []
-        """One switch of each kind."""
-        kinds: dict[object, int] = {}
-        kind_of: dict[int, int] = {}
-        children = []
-        for switch in np.argsort(network.tier, kind="stable").tolist():
-            below = sorted(Counter(kind_of[child] for child in network.children[switch]).items())
-            free[switch] += sum(free[child] for child in network.children[switch])
-            above = network.tier[network.parent[switch]] if switch else None
-            key = (network.uplink_ports[switch], above, free[switch], tuple(below))
-            kind_of[switch] = kinds.setdefault(key, len(kinds))
-            if len(kinds) > len(self.switches):
-                self.switches.append(switch)
-                children.append(below)
-        self.free: Ints = np.array(free)[self.switches]
-        self.parent_tier: Ints = network.tier[np.array(network.parent)[self.switches]]
-        tiers = network.tier[self.switches]
+    def __init__(self, network: Network, root: Block) -> None:
+        counts = Counter(root.subtree())
+        self.network, self.blocks = network, sorted(counts)
+        self.count: Ints = np.array([counts[block] for block in self.blocks])
+        self.free: Ints = np.array([block.cells for block in self.blocks])
+        self.parent_tier: Ints = np.array([min(block.outlets).tier for block in self.blocks])
+        tiers = [block.tier for block in self.blocks]
         edges = [0, *(np.flatnonzero(np.diff(tiers)) + 1).tolist(), len(tiers)]
-        self.count: Ints = np.bincount(list(kind_of.values()))
-        """The switches of each kind."""
         self.tiers = [slice(*ends) for ends in itertools.pairwise(edges)]
         self._children = np.zeros((len(tiers) - edges[1], len(tiers)))
-        for row, below in enumerate(children[edges[1] :]):
-            for kind, count in below:
-                self._children[row, kind] = count
+        kind_of = {block: kind for kind, block in enumerate(self.blocks)}
+        for row, block in enumerate(self.blocks[edges[1] :]):
+            for child in block.children:
+                self._children[row, kind_of[child]] += 1
 
     def held(self, most: Callable[[slice, Ints], Ints], cases: int) -> Ints:
         """The cells under the root in each of several cases. Every other switch holds at most

@@ -15,6 +15,7 @@ from placer.search.clock import Clock
 from placer.search.placement.bounds.uplinks import route_front
 from placer.search.placement.grid import band_cuts
 from placer.search.placement.heuristics.annealing import polish
+from placer.search.placement.heuristics.runs import reorder_runs
 from placer.search.placement.heuristics.tilings import tilings
 from placer.search.placement.pools import Pool, graded_pools
 from placer.spec.plan import Objective
@@ -25,7 +26,7 @@ EXACT_BOOLEANS = 200
 EXACT_WORK_LIMIT, SMALL_EXACT_WORK_LIMIT = 0.2, 5.0
 SMALL_POSITIONS = 16
 """Up to this size the exact model gets the time that a proof takes."""
-BAND_MODELS = 6
+BAND_MODELS = 2
 """How many ways to cut its grid one layout is given."""
 
 
@@ -110,22 +111,31 @@ class PlacementSearch:
     def solve_in_bands(self, start: Placed, below_s: float, enough_s: float) -> Placed:
         """Improve a placement, looking only for costs under `below_s` and down to `enough_s`."""
         best, traffic = start, start.candidate.traffic
-        for pool in self._pools_for(traffic):
-            for bands in band_cuts(traffic, pool)[:BAND_MODELS]:
-                if not is_below(enough_s, best.value_s) or self.clock.is_up():
-                    return best
-                from placer.search.placement.band_model import solve_bands
+        cuts = (
+            (pool, cut) for pool in self._pools_for(traffic) for cut in band_cuts(traffic, pool)
+        )
+        for pool, bands in itertools.islice(cuts, BAND_MODELS):
+            if not is_below(enough_s, best.value_s) or self.clock.is_up():
+                break
+            from placer.search.placement.band_model import solve_bands
 
-                found = solve_bands(best, min(below_s, best.value_s), pool, bands, self.clock)
-                if found and found.value_s < best.value_s:
-                    best = found
+            found = solve_bands(best, min(below_s, best.value_s), pool, bands, self.clock)
+            if found and found.value_s < best.value_s:
+                best = found
         return best
 
+    def reorder_runs(self, start: Placed, enough_s: float, moves: int) -> Placed:
+        """Improve a placement by moving whole leaves or racks."""
+        return reorder_runs(start, self._pool_of(start), moves, enough_s, self.clock)
+
     def polish(self, start: Placed, enough_s: float) -> Placed:
-        """Improve a placement by local search, among nodes no weaker than its own."""
-        nics = self.network.weakest_nics(start.nodes)
-        pool = next(pool for pool in self.pools if pool.nics == nics)
-        return polish(start, pool, enough_s, self.clock)
+        """Improve a placement by moving single segments."""
+        return polish(start, self._pool_of(start), enough_s, self.clock)
+
+    def _pool_of(self, placed: Placed) -> Pool:
+        """The nodes that are no weaker than a placement's own."""
+        nics = self.network.weakest_nics(placed.nodes)
+        return next(pool for pool in self.pools if pool.nics == nics)
 
     def _pools_for(self, traffic: JobTraffic) -> list[Pool]:
         return [pool for pool in self.pools if pool.holds(traffic.positions, traffic.segment_nodes)]
@@ -153,8 +163,13 @@ Started = list[tuple[float, Placed]]
 
 CLOSE_ENOUGH = 0.001
 """A large job's placement is not improved once it is proved within this share of its bound."""
-WORTH_POLISHING = 0.01
-MOST_EXACT_LAYOUTS, MOST_BANDED_LAYOUTS = 24, 8
+WORTH_SEARCHING, WORTH_SOLVING = 0.003, 0.005
+"""The gaps at which a large job is given local search, and CP-SAT, whose import alone is dearer."""
+WORTH_PROVING = 0.01
+"""The exact model seldom finishes on a large job, so it is kept for wide gaps."""
+RUN_MOVES = (700, 250, 250)
+"""For each of the layouts that are searched, the most promising first."""
+MOST_EXACT_LAYOUTS = 24
 
 
 def improve(
@@ -175,15 +190,9 @@ def close_gap(
 ) -> tuple[Placed, float]:
     """Work on the layouts whose bounds still stand. Returns the best, and the bound on them."""
     standing = _tightened(placement, _still_standing(started, best), best)
-    large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
-    if large:
-        best = _solve_in_bands(placement, large, best, progress)
+    best = _search_large(placement, standing, best, progress)
     best, standing = _solve_exactly(placement, standing, best, progress)
     bound_s = min((bound_s for bound_s, _ in standing), default=math.inf)
-    if bound_s < best.value_s * (1 - WORTH_POLISHING):
-        own_s = placement.thorough_bound_s(best.candidate)
-        if own_s < best.value_s * (1 - CLOSE_ENOUGH):
-            best = placement.polish(best, own_s * (1 + CLOSE_ENOUGH))
     for claimed_s, start in [*started, *standing]:
         if start.candidate is best.candidate:
             check_bound(claimed_s, best.value_s, best.candidate.workload.layout)
@@ -206,20 +215,31 @@ def _still_standing(started: Started, best: Placed) -> Started:
     return [entry for entry in started if is_below(entry[0], best.value_s)]
 
 
-def _solve_in_bands(
-    placement: PlacementSearch, large: Started, best: Placed, progress: Progress
+def _search_large(
+    placement: PlacementSearch, standing: Started, best: Placed, progress: Progress
 ) -> Placed:
-    """Solves one layout of each pattern of traffic: the others have higher bounds."""
-    enough_s = large[0][0] * (1 + CLOSE_ENOUGH)
-    banded: set[JobTraffic] = set()
-    for bound_s, start in large:
-        if not is_below(max(enough_s, bound_s), best.value_s) or len(banded) == MOST_BANDED_LAYOUTS:
-            break
-        if start.candidate.traffic not in banded:
-            banded.add(start.candidate.traffic)
+    """Improves the most promising layouts, one of each pattern of traffic."""
+    large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
+    if not large:
+        return best
+    least_s = large[0][0]
+    promising: dict[JobTraffic, tuple[float, Placed]] = {}
+    # A layout's best is likely to lie between its bound and its start.
+    for entry in sorted(large, key=lambda entry: entry[0] + entry[1].value_s):
+        promising.setdefault(entry[1].candidate.traffic, entry)
+    enough_s = least_s * (1 + WORTH_SEARCHING)
+    for (bound_s, start), moves in zip(promising.values(), RUN_MOVES, strict=False):
+        if max(enough_s, bound_s * (1 + CLOSE_ENOUGH)) < best.value_s:
             progress(f"placing {len(start.nodes)} nodes: best so far {best.value_s:.4g} s")
-            found = placement.solve_in_bands(start, best.value_s, max(enough_s, bound_s))
+            found = placement.reorder_runs(start, max(enough_s, bound_s), moves)
             best = found if found.beats(best) else best
+    if least_s * (1 + WORTH_SOLVING) < best.value_s:
+        own_s = placement.thorough_bound_s(best.candidate) * (1 + WORTH_SEARCHING)
+        best = placement.solve_in_bands(
+            best, best.value_s, max(own_s, least_s * (1 + WORTH_SOLVING))
+        )
+        if max(own_s, least_s * (1 + WORTH_SOLVING)) < best.value_s:
+            best = placement.polish(best, own_s)
     return best
 
 
@@ -241,4 +261,4 @@ def _solve_exactly(
 
 def _is_close_enough(batch: Started, best: Placed) -> bool:
     large = max(len(start.nodes) for _, start in batch) > SMALL_POSITIONS
-    return large and best.value_s <= batch[0][0] * (1 + CLOSE_ENOUGH)
+    return large and best.value_s <= batch[0][0] * (1 + WORTH_PROVING)

@@ -7,7 +7,7 @@ job are out of reach. docs/placement.md has the argument.
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from placer.fabric.routes import (
 )
 from placer.search.placement.bounds.lines import Bools, GroupLines, Lines, best_levels, staircase
 from placer.search.placement.bounds.racks import local_front
-from placer.search.placement.pools import Pool, SwitchKinds
+from placer.search.placement.pools import Outlet, Pool, SwitchKinds
 from placer.spec.estimate import GroupName
 from placer.spec.ranks import Ints
 
@@ -37,8 +37,7 @@ def route_front(traffic: JobTraffic, pool: Pool, *, thorough: bool = False) -> I
     than one of these. A `thorough` front is tighter and slower: it also counts the pieces of lines
     and the ends of pipelines, and weighs large parts in racks against the uplinks that they load."""
     group_lines = GroupLines.of(traffic)
-    # In a rack that straddles leaves, flows pass between them with no uplink.
-    bounded = len(pool.network.switches) > 1 and pool.racks_within_leaves
+    bounded = len(pool.network.switches) > 1
     uplinks = _Uplinks(traffic, group_lines, pool, thorough) if bounded else None
     rings: list[GroupName] = [ring for ring in ("edp", "dp") if ("pp", ring) in group_lines.grids]
     for parts in local_front(traffic, group_lines, pool, rings[:1] if thorough and uplinks else ()):
@@ -62,8 +61,8 @@ class _Ladder:
         most = np.minimum(kinds.free, lines.cells if self._all_to_all else lines.number)
         most *= 2 if self.has_ends else 1
         shares = [
-            _shares(kinds.network, switch, lines.cut_flows, spread, cuts)
-            for switch, cuts in zip(kinds.switches[:-1], most.tolist(), strict=False)
+            _shares(kinds.network, block.outlets, flows, lines.cut_flows, spread, cuts)
+            for block, cuts in zip(kinds.blocks[:-1], most.tolist(), strict=False)
         ]
         rates = np.unique(np.concatenate(shares))[::-1]
         self.rates: list[float] = [math.inf, *rates.tolist()]
@@ -94,8 +93,9 @@ class _Ladder:
 
         return self.holds(most, cuts)
 
-    def holds(self, most: Callable[[slice, Ints, Ints], Ints], cuts: Ints) -> Bools:
-        """Whether the switches hold the job, if each holds `most(kinds, offered, lines cut)`."""
+    def holds(self, most: Callable[[slice, Ints, Ints], Ints], cuts: Ints, least: int = 1) -> Bools:
+        """Whether the switches hold the job, if each holds `most(kinds, offered, lines cut)`, and
+        no end of a line or `least` ends."""
         kinds, lines = self.kinds, self.lines
         held = kinds.held(lambda tier, free: most(tier, free, cuts[tier]), cuts.shape[1])
         for tier in kinds.tiers[:-1] if self.has_ends else ():
@@ -106,6 +106,7 @@ class _Ladder:
             pieces = np.arange(min(int(free.max()), lines.number) + 1)[:, None, None]
             pieces = np.minimum(pieces, cuts[tier])
             cells, ends = most(tier, free, pieces), np.maximum(0, 2 * pieces - cuts[tier])
+            ends = np.where(ends > 0, np.maximum(ends, least), 0)
             elsewhere = kinds.free[-1] - count @ kinds.free[tier]
             for price in END_PRICES:
                 charged = count @ (cells - price * ends).max(axis=0)
@@ -113,9 +114,35 @@ class _Ladder:
         return held >= lines.cells
 
 
-def _shares(network: Network, switch: int, cut_flows: int, spread: int, most: int) -> np.ndarray:
-    """One flow's share of the switch's uplinks under 1, 2, ... cuts."""
-    loads = range(cut_flows, cut_flows * most + 1, cut_flows)
+def _shares(
+    network: Network,
+    outlets: Sequence[Outlet],
+    flows: Flows,
+    cut_flows: int,
+    spread: int,
+    most: int,
+) -> np.ndarray:
+    """The best that the worst flow gets of a block's uplinks under 1, 2, ... cuts."""
+    if not outlets[0].nodes:
+        return _rates(network, outlets[0].switch, cut_flows, spread, most)
+    # The flows between two nodes go together. Each such lump takes the best share that is left on
+    # any outlet, or none if a neighbour in the leaf can receive it.
+    lump = int(np.gcd.reduce(flows.count))
+    sent, received = (
+        int(np.bincount(e, flows.count).max()) // lump for e in (flows.source, flows.target)
+    )
+    each_cut, lumps = cut_flows // lump, []
+    for _, switch, nodes, neighbours in outlets:
+        spared = min(nodes * sent, neighbours * received)
+        climbing = min(nodes * sent - spared, each_cut * most)
+        lumps += [np.full(spared, math.inf), _rates(network, switch, lump, spread, climbing)]
+    return np.sort(np.concatenate(lumps))[::-1][each_cut - 1 :: each_cut][:most]
+
+
+@functools.lru_cache(maxsize=4096)
+def _rates(network: Network, switch: int, step: int, spread: int, steps: int) -> np.ndarray:
+    """One flow's share of a switch's uplinks under each of these steps of load."""
+    loads = range(step, step * steps + 1, step)
     return np.array([flow_bytes_per_s(network, switch, load, spread) for load in loads])
 
 
@@ -145,7 +172,7 @@ def _holds_grids(
         by_columns = by_columns * (cut_rows >= height) * (free >= height)
         return np.asarray(np.maximum(tiled, np.maximum(by_rows, by_columns)))
 
-    holds = rows.holds(most, row_cuts)
+    holds = rows.holds(most, row_cuts, least or 1)
     if least:
         holds &= _has_pieces(rows, row_cuts, column_cuts, height)
         holds &= _has_pieces(columns, column_cuts, row_cuts, width)

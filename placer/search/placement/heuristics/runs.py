@@ -1,0 +1,119 @@
+"""A seeded local search over a tiling's runs: which leaf or rack comes next, and for how long.
+
+Moving one node at a time cannot take a whole leaf to a pipeline's end, where it has half the sends,
+nor give a rack to another stage without first leaving a scrap of it in each.
+"""
+
+import functools
+import math
+import random
+
+import numpy as np
+
+from placer.fabric.job_traffic import JobTraffic
+from placer.fabric.routes import loaded_route
+from placer.search.candidates import Placed
+from placer.search.clock import Clock
+from placer.search.placement.grid import band_counts, band_heights, banded, block_widths, grid_of
+from placer.search.placement.pools import Pool
+from placer.spec.ranks import Ints
+
+MOST_RUNS = 48
+"""With more, this much work finds nothing."""
+SOFTNESS, SOFT_SHARE = 4, 0.3
+"""The power of the norm that stands for the most crowded uplink, and its weight beside the price."""
+HEAT = 0.02
+"""The first temperature, as a share of the distance to the bound."""
+
+Runs = list[tuple[int, int]]
+"""Every bin in turn, with the segments that it gives, which may be none."""
+
+
+def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: Clock) -> Placed:
+    """`start`, whose nodes are in the pool, or a placement that the cost model prices lower."""
+    traffic, bins = start.candidate.traffic, pool.racks if pool.network.has_racks else pool.bins
+    segment, where = traffic.segment_nodes, np.zeros(len(pool.network.leaf), dtype=np.int64)
+    for index, nodes in enumerate(bins):
+        where[nodes] = index
+    bin_of = where[start.nodes]
+    curve = min(_curves(traffic), key=lambda each: np.count_nonzero(np.diff(bin_of[each])))
+    used, takes = dict.fromkeys(bin_of[curve].tolist()), np.bincount(bin_of, minlength=len(bins))
+    if not 1 < len(used) <= MOST_RUNS or not traffic.keeps_segments(start.nodes):
+        return start
+    runs = [(i, int(takes[i]) // segment) for i in used | dict.fromkeys(range(len(bins)))]
+    room, rng = [len(nodes) // segment for nodes in bins], random.Random(0)
+    price, best, energy_s = _Price(start), start, math.inf
+    heat_s, trial = HEAT * (start.value_s - enough_s), runs
+    for move in range(moves):
+        if best.value_s <= enough_s or clock.is_up():
+            break
+        nodes = np.empty_like(start.nodes)
+        nodes[curve] = np.concatenate([bins[i][: take * segment] for i, take in trial if take])
+        value_s, soft_s = price.of(nodes)
+        if value_s < best.value_s and traffic.keeps_segments(nodes):
+            best = min(best, Placed.of(start.candidate, nodes), key=lambda each: each.value_s)
+        if soft_s <= energy_s + heat_s * (1 - move / moves) * rng.expovariate(1):
+            runs, energy_s = trial, soft_s
+        trial = _neighbour(runs, room, rng)
+    return best
+
+
+def _curves(traffic: JobTraffic) -> list[Ints]:
+    curves, grid = [np.arange(traffic.positions, dtype=np.int64)], grid_of(traffic)
+    if grid is not None:
+        rows, widths = len(grid), block_widths(traffic, grid.shape[1])
+        curves += [
+            banded(grid, band_heights(rows, n), w) for w in widths for n in band_counts(rows)
+        ]
+    return curves
+
+
+def _neighbour(runs: Runs, room: list[int], rng: random.Random) -> Runs:
+    """One run moves, swaps, reverses a stretch, or hands some of its segments to another."""
+    runs, kind = list(runs), rng.randrange(5)
+    first = rng.choice([at for at, (_, take) in enumerate(runs) if take])
+    roomy = [at for at, (index, take) in enumerate(runs) if take < room[index] and at != first]
+    second = rng.choice(roomy) if kind == 0 and roomy else rng.randrange(len(runs))
+    (giver, had), (taker, has) = runs[first], runs[second]
+    if kind == 0 and roomy:
+        most = min(had, room[taker] - has)
+        given = rng.choice([1, most, rng.randint(1, most)])
+        runs[first], runs[second] = (giver, had - given), (taker, has + given)
+    elif kind <= 2 and had <= room[taker] and has <= room[giver] and had != has:
+        runs[first], runs[second] = (taker, had), (giver, has)
+    elif kind <= 2:
+        runs[first], runs[second] = runs[second], runs[first]
+    elif kind == 3:
+        runs.insert(second, runs.pop(first))
+    else:
+        stretch = slice(min(first, second), max(first, second) + 1)
+        runs[stretch] = runs[stretch][::-1]
+    return runs
+
+
+class _Price:
+    def __init__(self, start: Placed) -> None:
+        self._traffic, self._term_s = (
+            start.candidate.traffic,
+            functools.cache(start.candidate.term_s),
+        )
+        # Groups inside a node, or inside a segment, cost the same wherever they are.
+        segment = self._traffic.segment_nodes
+        self._flows = {
+            group: flows
+            for group, flows in self._traffic.flows.items()
+            if (flows.source // segment != flows.target // segment).any()
+        }
+        self._fixed_s = start.value_s - sum(self._term_s(g, start.routes[g]) for g in self._flows)
+
+    def of(self, nodes: Ints) -> tuple[float, float]:
+        """The price, and one that also falls when any crowded uplink is eased."""
+        value_s, soft_s, traffic = self._fixed_s, 0.0, self._traffic
+        for group, flows in self._flows.items():
+            route, shares = loaded_route(flows, traffic.network, nodes, traffic.gpus_per_node)
+            value_s += (term_s := self._term_s(group, route))
+            if shares:
+                crowding = sum((route.uplink_bytes_per_s / each) ** SOFTNESS for each in shares)
+                lost_s = term_s - self._term_s(group, route._replace(uplink_bytes_per_s=math.inf))
+                soft_s += lost_s * crowding ** (1 / SOFTNESS)
+        return value_s, value_s + SOFT_SHARE * soft_s
