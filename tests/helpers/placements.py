@@ -81,10 +81,43 @@ def random_case(seed, least=2, most=6, spare=2):
                 return case
 
 
-def _runs(rng, items, longest):
+def grid_case(seed, shapes=((2, 3), (3, 2), (4, 2), (2, 4), (3, 3), (6, 1), (1, 6)), largest=5):
+    """Stages by replicas of whole nodes, on a few slow leaves with a node to spare at most. Half
+    have racks, and half of those straddle leaves. Uplinks decide the price of every such job."""
+    rng = random.Random(seed)
+    while True:
+        (pp, width), racked = rng.choice(shapes), rng.random() < 0.5
+        nodes = [f"n{number}" for number in range(pp * width + rng.randint(0, 1))]
+        leaves, node_gpus = _runs(rng, nodes, largest, 2), 4 if racked else 8
+        fabric = {"nic_speed": "50 Gb/s", "adaptive_routing": rng.random() < 0.8}
+        keys = {"nodes": nodes, "fabric": fabric | {"switches": _tree(rng, leaves)}}
+        keys["profile"] = "gb200-nvl72" if racked else "hgx-h100"
+        if racked:
+            within = rng.choice([leaves, [nodes]])
+            racks = [rack for leaf in within for rack in _runs(rng, leaf, largest, 2)]
+            keys["nvlink_domains"] = [{"name": f"r{i}", "nodes": r} for i, r in enumerate(racks)]
+        pins = {"tp": node_gpus, "pp": pp, "vpp": rng.choice([1, 1, 2]) if pp > 1 else 1}
+        model = MODEL | {"layers": 48}
+        if rng.random() < 0.4:
+            model["moe"] = EXPERTS
+            pins |= {"ep": node_gpus * rng.choice([1, 2, width]), "etp": 1}
+        elif rng.random() < 0.4:
+            pins |= {"cp": rng.choice([2, width]), "cp_comm": rng.choice(["a2a", "p2p"])}
+        if width % pins.get("cp", 1) or width * node_gpus % pins.get("ep", 1):
+            continue
+        job = load_job({"model": model, "training": {"seq_len": 1536, "global_batch": pp * width}})
+        cluster = load_cluster(keys)
+        layout = complete_layout(job, cluster.profile, pp * width * node_gpus, load_pins(pins))
+        if not violations(job, layout, cluster.profile):
+            placer, candidate = (case := Case(job, cluster, layout)).placer()
+            if placer.pools[0].holds(case.positions, candidate.traffic.segment_nodes):
+                return case
+
+
+def _runs(rng, items, longest, shortest=1):
     runs, items = [], list(items)
     while items:
-        size = rng.randint(1, longest)
+        size = rng.randint(shortest, longest)
         runs.append(items[:size])
         del items[:size]
     return runs

@@ -49,6 +49,14 @@ class Pool:
         return split_by(nodes, self.network.domain[nodes])
 
     @cached_property
+    def spread_racks(self) -> list[Ints]:
+        """The racks, each with its nodes dealt from its leaves in turn."""
+        turn = np.zeros(len(self.network.leaf), dtype=np.int64)
+        for nodes in self.bins:
+            turn[nodes] = np.arange(len(nodes))
+        return [rack[np.argsort(turn[rack], kind="stable")] for rack in self.racks]
+
+    @cached_property
     def racks_by_switch(self) -> list[Ints]:
         """The racks, with one switch's together, and the switches with the most nodes first."""
         paths = self.network.above.T[self.network.leaf].tolist()

@@ -26,7 +26,7 @@ EXACT_BOOLEANS = 200
 EXACT_WORK_LIMIT, SMALL_EXACT_WORK_LIMIT = 0.2, 5.0
 SMALL_POSITIONS = 16
 """Up to this size the exact model gets the time that a proof takes."""
-BAND_MODELS = 2
+BAND_MODELS = 6
 """How many ways to cut its grid one layout is given."""
 
 

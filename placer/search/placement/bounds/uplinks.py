@@ -56,25 +56,43 @@ class _Ladder:
     ) -> None:
         self.has_ends = thorough and flows.pattern == "chain" and lines.line_of is not None
         """Whether a piece of a line counts as two cuts unless it holds one of the line's ends."""
-        self.kinds, self.lines, self._all_to_all = kinds, lines, flows.pattern == "pairs"
+        self.kinds, self.lines, all_to_all = kinds, lines, flows.pattern == "pairs"
         # An all-to-all line that is cut in half counts as several cuts.
-        most = np.minimum(kinds.free, lines.cells if self._all_to_all else lines.number)
+        most = np.minimum(kinds.free, lines.cells if all_to_all else lines.number)
         most *= 2 if self.has_ends else 1
+        # Loads are counted in edges between cells. A cut of an all-to-all severs span - 1 or more.
+        edges = lines.span - 1 if all_to_all else 1
+        self._costs = (
+            [y * (lines.span - y) for y in range(lines.span // 2 + 1)] if edges > 1 else []
+        )
+        """The edges that leave a part of each size: y cells send to the span - y others."""
+        steps = [sorted({*range(edges, edges * n + 1, edges), *self._costs[1:]}) for n in most]
         shares = [
-            _shares(kinds.network, block.outlets, flows, lines.cut_flows, spread, cuts)
-            for block, cuts in zip(kinds.blocks[:-1], most.tolist(), strict=False)
+            _shares(
+                kinds.network,
+                block.outlets,
+                flows,
+                spread,
+                [n * lines.cut_flows // edges for n in each],
+            )
+            for block, each in zip(kinds.blocks[:-1], steps, strict=False)
         ]
         rates = np.unique(np.concatenate(shares))[::-1]
         self.rates: list[float] = [math.inf, *rates.tolist()]
-        self.cuts: Ints = np.zeros((len(most), len(self.rates)), dtype=np.int64)
-        """How many cuts each kind of switch may make at each level."""
+        severed, unlimited = (
+            np.zeros((len(most), len(self.rates)), np.int64),
+            2 * lines.cells * edges,
+        )
         for kind, each in enumerate(shares):
             allowed = np.searchsorted(-each, -rates * (1 - 1e-12), side="right")
-            self.cuts[kind, 1:] = np.where(allowed == len(each), 2 * lines.cells, allowed)
-        self.levels = range(int(self._holds(self.cuts).argmax()), len(self.rates))
+            severed[kind, 1:] = np.array([0, *steps[kind]])[allowed]
+            severed[kind, 1:][allowed == len(each)] = unlimited
+        self.cuts: Ints = severed // edges
+        """How many cuts each kind of switch may make at each level."""
+        self.levels = range(int(self._holds(severed).argmax()), len(self.rates))
         """The levels at which the switches hold the lines, were they the only traffic."""
         tiers = np.unique(kinds.parent_tier[:-1])
-        up_to = np.where(kinds.parent_tier[:, None] <= tiers, 2 * lines.cells, 0)
+        up_to = np.where(kinds.parent_tier[:, None] <= tiers, unlimited, 0)
         self.tier = int(tiers[self._holds(up_to).argmax()])
         """The lowest tier that the flows could reach once a line is cut."""
 
@@ -83,12 +101,10 @@ class _Ladder:
 
         def most(_: slice, free: Ints, cuts: Ints) -> Ints:
             whole, part = np.divmod(free, span)
-            if not self._all_to_all:
+            if not self._costs:
                 return np.where(cuts > 0, free, whole * span)
-            # A part of y cells sends to the span - y others, so it must be small or nearly whole.
-            sizes = np.arange(span // 2 + 1)
-            costs = sizes * (span - sizes) // (span - 1)
-            small = np.searchsorted(costs, cuts, side="right") - 1
+            # A part of an all-to-all must be small or nearly whole.
+            small = np.searchsorted(self._costs, cuts, side="right") - 1
             return np.where(part >= span - small, free, whole * span + np.minimum(part, small))
 
         return self.holds(most, cuts)
@@ -115,34 +131,26 @@ class _Ladder:
 
 
 def _shares(
-    network: Network,
-    outlets: Sequence[Outlet],
-    flows: Flows,
-    cut_flows: int,
-    spread: int,
-    most: int,
+    network: Network, outlets: Sequence[Outlet], flows: Flows, spread: int, loads: list[int]
 ) -> np.ndarray:
-    """The best that the worst flow gets of a block's uplinks under 1, 2, ... cuts."""
+    """The best that the worst flow gets of a block's uplinks, as each of these loads leaves it. The
+    list ends early if the block's nodes have no more to send."""
     if not outlets[0].nodes:
-        return _rates(network, outlets[0].switch, cut_flows, spread, most)
+        return _rates(network, outlets[0].switch, spread, tuple(loads))
     # The flows between two nodes go together. Each such lump takes the best share that is left on
-    # any outlet, or none if a neighbour in the leaf can receive it.
-    lump = int(np.gcd.reduce(flows.count))
-    sent, received = (
-        int(np.bincount(e, flows.count).max()) // lump for e in (flows.source, flows.target)
-    )
-    each_cut, lumps = cut_flows // lump, []
+    # any outlet, or needs none if a neighbour in the leaf can receive it.
+    lump, lumps = int(np.gcd.reduce(flows.count)), []
+    sent, received = (int(np.bincount(e, flows.count).max()) for e in (flows.source, flows.target))
     for _, switch, nodes, neighbours in outlets:
         spared = min(nodes * sent, neighbours * received)
-        climbing = min(nodes * sent - spared, each_cut * most)
-        lumps += [np.full(spared, math.inf), _rates(network, switch, lump, spread, climbing)]
-    return np.sort(np.concatenate(lumps))[::-1][each_cut - 1 :: each_cut][:most]
+        climbing = range(lump, min(nodes * sent - spared, max(loads, default=0)) + 1, lump)
+        lumps += [np.full(spared // lump, math.inf), _rates(network, switch, spread, climbing)]
+    shares = np.sort(np.concatenate(lumps))[::-1]
+    return shares[[load // lump - 1 for load in loads if load // lump <= len(shares)]]
 
 
-@functools.lru_cache(maxsize=4096)
-def _rates(network: Network, switch: int, step: int, spread: int, steps: int) -> np.ndarray:
-    """One flow's share of a switch's uplinks under each of these steps of load."""
-    loads = range(step, step * steps + 1, step)
+@functools.lru_cache(maxsize=1024)
+def _rates(network: Network, switch: int, spread: int, loads: Sequence[int]) -> np.ndarray:
     return np.array([flow_bytes_per_s(network, switch, load, spread) for load in loads])
 
 
@@ -186,9 +194,18 @@ def _has_pieces(ladder: _Ladder, cuts: Ints, crossing_cuts: Ints, crossing_span:
     leaves = kinds.tiers[0]
     free, cuts, crossing_cuts = kinds.free[leaves, None], cuts[leaves], crossing_cuts[leaves]
     unlimited = (cuts >= crossing_span) | (free >= span * crossing_span - cuts * crossing_cuts)
-    longest = np.where(unlimited, free, np.minimum(free, crossing_cuts)).max(axis=0)
-    needed = ladder.lines.number * -(-span // np.maximum(longest, 1))
-    return np.asarray((longest >= span) | (kinds.count[leaves] @ np.minimum(cuts, free) >= needed))
+    longest = np.maximum(1, np.where(unlimited, free, np.minimum(free, crossing_cuts)))
+    count, number = kinds.count[leaves], ladder.lines.number
+    # However the pieces are shared out, some lines have no more than an even share, rounded down,
+    # and the longest pieces must make up those. Their sum is the least, over every length, of
+    # that length for each piece plus all that any piece has beyond it.
+    each, extra = np.divmod(count @ np.minimum(cuts, free), number)
+    full, rest = np.divmod(free, longest)
+    length = np.arange(min(span, int(free.max())) + 1)[:, None, None]
+    beyond = np.minimum(cuts, full) * np.maximum(0, longest - length)
+    beyond += (cuts > full) * np.maximum(0, rest - length)
+    total = (length[:, 0] * each * (number - extra) + count @ beyond).min(axis=0)
+    return np.asarray((longest >= span).any(axis=0) | (total >= (number - extra) * span))
 
 
 def _off_rail_bytes_per_s(traffic: JobTraffic, group: GroupName, route: Route, pool: Pool) -> float:

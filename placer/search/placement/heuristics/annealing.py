@@ -19,7 +19,7 @@ from placer.spec.ranks import Ints
 
 MOST_CELLS = 256
 """On larger jobs, this much work finds nothing."""
-MOVES, ROUNDS = 16_000, 40
+MOVES, ROUNDS = 6000, 20
 SOFTNESS = 6
 """The power of the norm that stands for the maximum."""
 HEAT = 0.15

@@ -22,11 +22,13 @@ MOST_RUNS = 48
 """With more, this much work finds nothing."""
 SOFTNESS, SOFT_SHARE = 4, 0.3
 """The power of the norm that stands for the most crowded uplink, and its weight beside the price."""
+MOST_SPLITS, TURNS = 4, 0.25
+"""How many more runs than bins there may be, and how often a move reorders a rack's nodes."""
 HEAT = 0.02
 """The first temperature, as a share of the distance to the bound."""
 
 Runs = list[tuple[int, int]]
-"""Every bin in turn, with the segments that it gives, which may be none."""
+"""Bins in turn, each with the segments that it gives there. Every bin has a run, if only of none."""
 
 
 def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: Clock) -> Placed:
@@ -42,20 +44,39 @@ def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: 
         return start
     runs = [(i, int(takes[i]) // segment) for i in used | dict.fromkeys(range(len(bins)))]
     room, rng = [len(nodes) // segment for nodes in bins], random.Random(0)
+    # Where a rack straddles leaves, the order of its own nodes matters too.
+    orders = [bins]
+    if not pool.racks_within_leaves:
+        orders += [pool.spread_racks, [rack[::-1] for rack in bins]]
     price, best, energy_s = _Price(start), start, math.inf
-    heat_s, trial = HEAT * (start.value_s - enough_s), runs
+    heat_s = HEAT * (start.value_s - enough_s)
     for move in range(moves):
         if best.value_s <= enough_s or clock.is_up():
             break
+        if move < len(orders):
+            trial = runs, orders[move]
+        elif len(orders) > 1 and rng.random() < TURNS:
+            index = rng.choice([index for index, take in runs if take])
+            trial = runs, [*bins[:index], rng.choice(orders)[index], *bins[index + 1 :]]
+        else:
+            trial = _neighbour(runs, room, rng), bins
         nodes = np.empty_like(start.nodes)
-        nodes[curve] = np.concatenate([bins[i][: take * segment] for i, take in trial if take])
+        nodes[curve] = _dealt(*trial, segment)
         value_s, soft_s = price.of(nodes)
         if value_s < best.value_s and traffic.keeps_segments(nodes):
             best = min(best, Placed.of(start.candidate, nodes), key=lambda each: each.value_s)
         if soft_s <= energy_s + heat_s * (1 - move / moves) * rng.expovariate(1):
-            runs, energy_s = trial, soft_s
-        trial = _neighbour(runs, room, rng)
+            (runs, bins), energy_s = trial, soft_s
     return best
+
+
+def _dealt(runs: Runs, bins: list[Ints], segment: int) -> Ints:
+    given, dealt = [0] * len(bins), []
+    for index, take in runs:
+        if take:
+            dealt.append(bins[index][given[index] : given[index] + take * segment])
+            given[index] += take * segment
+    return np.concatenate(dealt)
 
 
 def _curves(traffic: JobTraffic) -> list[Ints]:
@@ -69,22 +90,29 @@ def _curves(traffic: JobTraffic) -> list[Ints]:
 
 
 def _neighbour(runs: Runs, room: list[int], rng: random.Random) -> Runs:
-    """One run moves, swaps, reverses a stretch, or hands some of its segments to another."""
-    runs, kind = list(runs), rng.randrange(5)
+    """One run moves, swaps, reverses a stretch, splits, or hands segments to another."""
+    runs, kind, left = list(runs), rng.randrange(6), list(room)
+    for index, take in runs:
+        left[index] -= take
     first = rng.choice([at for at, (_, take) in enumerate(runs) if take])
-    roomy = [at for at, (index, take) in enumerate(runs) if take < room[index] and at != first]
+    giver, had = runs[first]
+    roomy = [at for at, (i, _) in enumerate(runs) if (left[i] or i == giver) and at != first]
     second = rng.choice(roomy) if kind == 0 and roomy else rng.randrange(len(runs))
-    (giver, had), (taker, has) = runs[first], runs[second]
+    taker, has = runs[second]
     if kind == 0 and roomy:
-        most = min(had, room[taker] - has)
+        most = had if taker == giver else min(had, left[taker])
         given = rng.choice([1, most, rng.randint(1, most)])
         runs[first], runs[second] = (giver, had - given), (taker, has + given)
-    elif kind <= 2 and had <= room[taker] and has <= room[giver] and had != has:
+    elif kind <= 2 and -left[giver] <= had - has <= left[taker]:
         runs[first], runs[second] = (taker, had), (giver, has)
     elif kind <= 2:
         runs[first], runs[second] = runs[second], runs[first]
     elif kind == 3:
         runs.insert(second, runs.pop(first))
+    elif kind == 4 and had > 1 and len(runs) < len(room) + MOST_SPLITS:
+        given = rng.randrange(1, had)
+        runs[first] = giver, had - given
+        runs.insert(second + rng.randrange(2), (giver, given))
     else:
         stretch = slice(min(first, second), max(first, second) + 1)
         runs[stretch] = runs[stretch][::-1]

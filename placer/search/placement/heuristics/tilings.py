@@ -39,7 +39,11 @@ def tilings(traffic: JobTraffic, pool: Pool) -> Iterator[Ints]:
         plain.append(Packer(network, pool.bins, count).packed(Portions(traffic.segment_nodes)))
     yield from (nodes for nodes in plain if nodes is not None and traffic.keeps_segments(nodes))
     seen = set()
-    for placed in itertools.chain(_packed(traffic, pool, packer), _without_scraps(traffic, pool)):
+    shaped = [_packed(traffic, pool, packer), _without_scraps(traffic, pool)]
+    if not pool.racks_within_leaves:
+        # A rack's flows leave by the uplinks of every leaf in which it has nodes.
+        shaped.append(_packed(traffic, pool, Packer(network, pool.spread_racks, count)))
+    for placed in itertools.chain(*shaped):
         if (key := placed.tobytes()) not in seen and traffic.keeps_segments(placed):
             seen.add(key)
             yield placed
