@@ -110,8 +110,10 @@ class Result(NamedTuple):
 
 
 class _Unpolished(PlacementSearch):
-    def polish(self, start: Placed, enough_s: float) -> Placed:
+    def polish(self, start: Placed, enough_s: float, seed: int = 0) -> Placed:
         return start
+
+    reorder_runs = polish
 
 
 def measure(case: Case, seed: int, spares: bool) -> Result:

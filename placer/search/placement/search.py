@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from placer.cost.model import CostModel, Workload
@@ -124,13 +125,13 @@ class PlacementSearch:
                 best = found
         return best
 
-    def reorder_runs(self, start: Placed, enough_s: float, moves: int) -> Placed:
+    def reorder_runs(self, start: Placed, enough_s: float, seed: int = 0) -> Placed:
         """Improve a placement by moving whole leaves or racks."""
-        return reorder_runs(start, self._pool_of(start), moves, enough_s, self.clock)
+        return reorder_runs(start, self._pool_of(start), enough_s, self.clock, seed)
 
-    def polish(self, start: Placed, enough_s: float) -> Placed:
+    def polish(self, start: Placed, enough_s: float, seed: int = 0) -> Placed:
         """Improve a placement by moving single segments."""
-        return polish(start, self._pool_of(start), enough_s, self.clock)
+        return polish(start, self._pool_of(start), enough_s, self.clock, seed)
 
     def _pool_of(self, placed: Placed) -> Pool:
         """The nodes that are no weaker than a placement's own."""
@@ -163,12 +164,10 @@ Started = list[tuple[float, Placed]]
 
 CLOSE_ENOUGH = 0.001
 """A large job's placement is not improved once it is proved within this share of its bound."""
-WORTH_SEARCHING, WORTH_SOLVING = 0.003, 0.005
-"""The gaps at which a large job is given local search, and CP-SAT, whose import alone is dearer."""
-WORTH_PROVING = 0.01
-"""The exact model seldom finishes on a large job, so it is kept for wide gaps."""
-RUN_MOVES = (700, 250, 250)
-"""For each of the layouts that are searched, the most promising first."""
+WORTH_SEARCHING, WORTH_SOLVING, WIDE_GAP = 0.003, 0.005, 0.01
+"""The gaps above which a large job gets a search over runs; then bands and a search over segments;
+then more rounds of all three, and the exact model, which seldom finishes at that size."""
+ROUNDS = 3
 MOST_EXACT_LAYOUTS = 24
 
 
@@ -218,28 +217,31 @@ def _still_standing(started: Started, best: Placed) -> Started:
 def _search_large(
     placement: PlacementSearch, standing: Started, best: Placed, progress: Progress
 ) -> Placed:
-    """Improves the most promising layouts, one of each pattern of traffic."""
+    """Each round improves the layout that promises most, and has had the fewest rounds."""
     large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
-    if not large:
-        return best
-    least_s = large[0][0]
-    promising: dict[JobTraffic, tuple[float, Placed]] = {}
-    # A layout's best is likely to lie between its bound and its start.
-    for entry in sorted(large, key=lambda entry: entry[0] + entry[1].value_s):
-        promising.setdefault(entry[1].candidate.traffic, entry)
-    enough_s = least_s * (1 + WORTH_SEARCHING)
-    for (bound_s, start), moves in zip(promising.values(), RUN_MOVES, strict=False):
-        if max(enough_s, bound_s * (1 + CLOSE_ENOUGH)) < best.value_s:
-            progress(f"placing {len(start.nodes)} nodes: best so far {best.value_s:.4g} s")
-            found = placement.reorder_runs(start, max(enough_s, bound_s), moves)
-            best = found if found.beats(best) else best
-    if least_s * (1 + WORTH_SOLVING) < best.value_s:
-        own_s = placement.thorough_bound_s(best.candidate) * (1 + WORTH_SEARCHING)
-        best = placement.solve_in_bands(
-            best, best.value_s, max(own_s, least_s * (1 + WORTH_SOLVING))
-        )
-        if max(own_s, least_s * (1 + WORTH_SOLVING)) < best.value_s:
-            best = placement.polish(best, own_s)
+    least_s, rounds = (
+        min((bound_s for bound_s, _ in large), default=math.inf),
+        Counter[JobTraffic](),
+    )
+    for turn in range(ROUNDS):
+        share = WIDE_GAP if turn else WORTH_SEARCHING
+        hopeful = [entry for entry in large if entry[0] < best.value_s * (1 - share)]
+        if not hopeful or placement.clock.is_up():
+            break
+        # A layout's best is likely to lie between its bound and its start.
+        entry = min(hopeful, key=lambda e: (rounds[e[1].candidate.traffic], e[0] + e[1].value_s))
+        bound_s, found = entry
+        progress(f"placing {len(found.nodes)} nodes: best so far {best.value_s:.4g} s")
+        enough_s = max(bound_s * (1 + CLOSE_ENOUGH), least_s * (1 + WORTH_SEARCHING))
+        found = placement.reorder_runs(found, enough_s, turn)
+        enough_s = max(enough_s, least_s * (1 + WORTH_SOLVING))
+        if not rounds[found.candidate.traffic] and enough_s < best.value_s:
+            found = placement.solve_in_bands(found, best.value_s, enough_s)
+        if enough_s < min(best.value_s, found.value_s):
+            found = placement.polish(found, enough_s, turn)
+        rounds[found.candidate.traffic] += 1
+        large = [(bound_s, found) if each is entry else each for each in large]
+        best = found if found.beats(best) else best
     return best
 
 
@@ -261,4 +263,4 @@ def _solve_exactly(
 
 def _is_close_enough(batch: Started, best: Placed) -> bool:
     large = max(len(start.nodes) for _, start in batch) > SMALL_POSITIONS
-    return large and best.value_s <= batch[0][0] * (1 + WORTH_PROVING)
+    return large and best.value_s <= batch[0][0] * (1 + WIDE_GAP)

@@ -28,7 +28,7 @@ STRAYS, SWAPS = 0.1, 0.3
 """How often a cell goes where it has no peer, and swaps though there is room."""
 
 
-def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock) -> Placed:
+def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock, seed: int) -> Placed:
     """`start`, whose nodes are in the pool, or a placement that the cost model prices lower."""
     traffic = start.candidate.traffic
     # A rack that straddles leaves keeps its positions, and only the nodes that hold them change.
@@ -36,7 +36,7 @@ def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock) -> Placed:
     cells = len(start.nodes) // segment
     if cells > MOST_CELLS or len(pool.bins) == 1 or not traffic.keeps_segments(start.nodes):
         return start
-    best, walk = start, _Walk(start, pool, segment)
+    best, walk = start, _Walk(start, pool, segment, seed)
     heat_s = HEAT * walk.soft_s() / len(set(walk.bin_of))
     for turn in range(ROUNDS):
         if best.value_s <= enough_s or not heat_s or clock.is_up():
@@ -92,8 +92,8 @@ class _Crowding:
 class _Walk:
     """Which bin holds each cell."""
 
-    def __init__(self, start: Placed, pool: Pool, segment: int) -> None:
-        network, self._rng = pool.network, random.Random(0)
+    def __init__(self, start: Placed, pool: Pool, segment: int, seed: int) -> None:
+        network, self._rng = pool.network, random.Random(seed)
         self._segment, self._bins = segment, pool.bins
         where = np.zeros(len(network.leaf), dtype=np.int64)
         for index, nodes in enumerate(pool.bins):

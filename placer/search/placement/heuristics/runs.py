@@ -18,8 +18,8 @@ from placer.search.placement.grid import band_counts, band_heights, banded, bloc
 from placer.search.placement.pools import Pool
 from placer.spec.ranks import Ints
 
-MOST_RUNS = 48
-"""With more, this much work finds nothing."""
+MOVES, MOST_RUNS = 700, 48
+"""With more runs, this much work finds nothing."""
 SOFTNESS, SOFT_SHARE = 4, 0.3
 """The power of the norm that stands for the most crowded uplink, and its weight beside the price."""
 MOST_SPLITS, TURNS = 4, 0.25
@@ -31,7 +31,7 @@ Runs = list[tuple[int, int]]
 """Bins in turn, each with the segments that it gives there. Every bin has a run, if only of none."""
 
 
-def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: Clock) -> Placed:
+def reorder_runs(start: Placed, pool: Pool, enough_s: float, clock: Clock, seed: int) -> Placed:
     """`start`, whose nodes are in the pool, or a placement that the cost model prices lower."""
     traffic, bins = start.candidate.traffic, pool.racks if pool.network.has_racks else pool.bins
     segment, where = traffic.segment_nodes, np.zeros(len(pool.network.leaf), dtype=np.int64)
@@ -43,14 +43,14 @@ def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: 
     if not 1 < len(used) <= MOST_RUNS or not traffic.keeps_segments(start.nodes):
         return start
     runs = [(i, int(takes[i]) // segment) for i in used | dict.fromkeys(range(len(bins)))]
-    room, rng = [len(nodes) // segment for nodes in bins], random.Random(0)
+    room, rng = [len(nodes) // segment for nodes in bins], random.Random(seed)
     # Where a rack straddles leaves, the order of its own nodes matters too.
     orders = [bins]
     if not pool.racks_within_leaves:
         orders += [pool.spread_racks, [rack[::-1] for rack in bins]]
     price, best, energy_s = _Price(start), start, math.inf
     heat_s = HEAT * (start.value_s - enough_s)
-    for move in range(moves):
+    for move in range(MOVES):
         if best.value_s <= enough_s or clock.is_up():
             break
         if move < len(orders):
@@ -62,10 +62,11 @@ def reorder_runs(start: Placed, pool: Pool, moves: int, enough_s: float, clock: 
             trial = _neighbour(runs, room, rng), bins
         nodes = np.empty_like(start.nodes)
         nodes[curve] = _dealt(*trial, segment)
-        value_s, soft_s = price.of(nodes)
+        allowed_s = energy_s + heat_s * (1 - move / MOVES) * rng.expovariate(1)
+        value_s, soft_s = price.of(nodes, allowed_s)
         if value_s < best.value_s and traffic.keeps_segments(nodes):
             best = min(best, Placed.of(start.candidate, nodes), key=lambda each: each.value_s)
-        if soft_s <= energy_s + heat_s * (1 - move / moves) * rng.expovariate(1):
+        if soft_s <= allowed_s:
             (runs, bins), energy_s = trial, soft_s
     return best
 
@@ -121,27 +122,35 @@ def _neighbour(runs: Runs, room: list[int], rng: random.Random) -> Runs:
 
 class _Price:
     def __init__(self, start: Placed) -> None:
-        self._traffic, self._term_s = (
-            start.candidate.traffic,
-            functools.cache(start.candidate.term_s),
-        )
+        self._traffic = traffic = start.candidate.traffic
+        self._term_s = term_s = functools.cache(start.candidate.term_s)
+        self._known: dict[bytes, tuple[float, float]] = {}
         # Groups inside a node, or inside a segment, cost the same wherever they are.
-        segment = self._traffic.segment_nodes
-        self._flows = {
-            group: flows
-            for group, flows in self._traffic.flows.items()
-            if (flows.source // segment != flows.target // segment).any()
-        }
-        self._fixed_s = start.value_s - sum(self._term_s(g, start.routes[g]) for g in self._flows)
+        segment, cost, layout = traffic.segment_nodes, start.candidate.cost, traffic.layout
+        groups = [
+            g
+            for g, f in traffic.flows.items()
+            if (f.source // segment != f.target // segment).any()
+        ]
+        least_s = {group: term_s(group, cost.ideal_route(layout, group)) for group in groups}
+        lost_s = {group: term_s(group, start.routes[group]) - least_s[group] for group in groups}
+        self._least_s = {g: least_s[g] for g in sorted(groups, key=lambda group: -lost_s[group])}
+        self._floor_s = start.value_s - sum(lost_s.values())
 
-    def of(self, nodes: Ints) -> tuple[float, float]:
-        """The price, and one that also falls when any crowded uplink is eased."""
-        value_s, soft_s, traffic = self._fixed_s, 0.0, self._traffic
-        for group, flows in self._flows.items():
+    def of(self, nodes: Ints, allowed_s: float) -> tuple[float, float]:
+        """The price, and one that also falls when any crowded uplink is eased. Both may be given
+        as infinite once the second is past `allowed_s`."""
+        if (key := nodes.tobytes()) in self._known:
+            return self._known[key]
+        value_s, soft_s, traffic = self._floor_s, 0.0, self._traffic
+        for group, least_s in self._least_s.items():
+            if value_s + soft_s > allowed_s:
+                return math.inf, math.inf
+            flows = traffic.flows[group]
             route, shares = loaded_route(flows, traffic.network, nodes, traffic.gpus_per_node)
-            value_s += (term_s := self._term_s(group, route))
+            value_s += (term_s := self._term_s(group, route)) - least_s
             if shares:
                 crowding = sum((route.uplink_bytes_per_s / each) ** SOFTNESS for each in shares)
                 lost_s = term_s - self._term_s(group, route._replace(uplink_bytes_per_s=math.inf))
-                soft_s += lost_s * crowding ** (1 / SOFTNESS)
-        return value_s, value_s + SOFT_SHARE * soft_s
+                soft_s += SOFT_SHARE * lost_s * crowding ** (1 / SOFTNESS)
+        return self._known.setdefault(key, (value_s, value_s + soft_s))
