@@ -55,6 +55,15 @@ def solve_exactly(
     )
 
 
+def find_below(
+    candidate: Candidate, pool: Pool, target_s: float, work_limit: float, clock: Clock
+) -> Placed | None:
+    """Any placement under `target_s`. A target near the bound leaves few routes to choose from."""
+    model = _Model([candidate], pool, target_s)
+    outcome = cpsat.run(model.model, work_limit, clock, first=True)
+    return model.decode(outcome.solver) if outcome.found else None
+
+
 class _Model:
     def __init__(self, candidates: list[Candidate], pool: Pool, incumbent_s: float) -> None:
         self.candidates, self.pool, self.network = candidates, pool, pool.network

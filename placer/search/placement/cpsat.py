@@ -18,8 +18,11 @@ class Outcome(NamedTuple):
     """Whether nothing better is left in the model."""
 
 
-def run(model: cp_model.CpModel, work_limit: float, clock: Clock) -> Outcome:
-    """`work_limit` is in CP-SAT's deterministic seconds, which do not depend on the machine."""
+def run(
+    model: cp_model.CpModel, work_limit: float, clock: Clock, *, first: bool = False
+) -> Outcome:
+    """`work_limit` is in CP-SAT's deterministic seconds, which do not depend on the machine. With
+    `first`, any solution will do, and the linear relaxation only slows the search for one."""
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
     solver.parameters.max_deterministic_time = work_limit
@@ -29,6 +32,8 @@ def run(model: cp_model.CpModel, work_limit: float, clock: Clock) -> Outcome:
     solver.parameters.cp_model_probing_level = 0
     solver.parameters.symmetry_level = 0
     solver.parameters.max_presolve_iterations = 1
+    solver.parameters.stop_after_first_solution = first
+    solver.parameters.linearization_level = 0 if first else 1
     if clock.left_s < math.inf:
         solver.parameters.max_time_in_seconds = clock.left_s
     status = solver.solve(model)

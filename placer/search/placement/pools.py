@@ -50,17 +50,17 @@ class Pool:
 
     @cached_property
     def spread_racks(self) -> list[Ints]:
-        """The racks, each with its nodes dealt from its leaves in turn."""
-        turn = np.zeros(len(self.network.leaf), dtype=np.int64)
+        """The racks, each with its nodes dealt from its leaves in proportion."""
+        turn = np.zeros(len(self.network.leaf))
         for nodes in self.bins:
-            turn[nodes] = np.arange(len(nodes))
+            turn[nodes] = (np.arange(len(nodes)) + 0.5) / len(nodes)
         return [rack[np.argsort(turn[rack], kind="stable")] for rack in self.racks]
 
-    @cached_property
-    def racks_by_switch(self) -> list[Ints]:
-        """The racks, with one switch's together, and the switches with the most nodes first."""
-        paths = self.network.above.T[self.network.leaf].tolist()
-        return sorted(self.racks, key=lambda rack: [(-self.free[s], s) for s in paths[rack[0]]])
+    def by_switch(self, racks: list[Ints]) -> list[Ints]:
+        """One switch's racks together, and the switches with the most nodes first."""
+        paths = self.network.above.T[self.network.leaf[[rack[0] for rack in racks]]].tolist()
+        order = sorted(range(len(racks)), key=lambda i: [(-self.free[s], s) for s in paths[i]])
+        return [racks[index] for index in order]
 
     @cached_property
     def racks_within_leaves(self) -> bool:

@@ -25,6 +25,8 @@ from placer.spec.ranks import Ints
 EXACT_BOOLEANS = 200
 """The exact model is used up to this many positions times bins."""
 EXACT_WORK_LIMIT, SMALL_EXACT_WORK_LIMIT = 0.2, 5.0
+TARGET_BOOLEANS, TARGET_WORK_LIMIT = 300, 0.8
+"""Its size and work where it need only find a placement near the bound."""
 SMALL_POSITIONS = 16
 """Up to this size the exact model gets the time that a proof takes."""
 BAND_MODELS = 6
@@ -108,6 +110,15 @@ class PlacementSearch:
                 if result.better and result.better.beats(incumbent):
                     incumbent = result.better
         return incumbent, proved
+
+    def find_below(self, candidate: Candidate, target_s: float) -> Placed | None:
+        """Asks the exact model, on the healthiest nodes, where it is small enough to answer."""
+        pool = self._pools_for(candidate.traffic)[0]
+        if candidate.traffic.positions * len(pool.bins) > TARGET_BOOLEANS or self.clock.is_up():
+            return None
+        from placer.search.placement.assignment_model import find_below
+
+        return find_below(candidate, pool, target_s, TARGET_WORK_LIMIT, self.clock)
 
     def solve_in_bands(self, start: Placed, below_s: float, enough_s: float) -> Placed:
         """Improve a placement, looking only for costs under `below_s` and down to `enough_s`."""
@@ -242,6 +253,9 @@ def _search_large(
         rounds[found.candidate.traffic] += 1
         large = [(bound_s, found) if each is entry else each for each in large]
         best = found if found.beats(best) else best
+        if not turn and least_s < best.value_s * (1 - WIDE_GAP):
+            near = placement.find_below(large[0][1].candidate, least_s * (1 + WORTH_SEARCHING))
+            best = near if near and near.beats(best) else best
     return best
 
 

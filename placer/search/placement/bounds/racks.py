@@ -86,4 +86,14 @@ def _room(racks: Counter[int], parts: list[tuple[Lines, int]]) -> int:
     for lines, part in parts:
         least *= part
         multiple *= part if part == lines.span else 1
-    return sum(n * (cells // multiple * multiple) for cells, n in racks.items() if cells >= least)
+    return sum(
+        n * (min(_filled(cells, lines.span, part) for lines, part in parts) // multiple * multiple)
+        for cells, n in racks.items()
+        if cells >= least
+    )
+
+
+def _filled(cells: int, span: int, part: int) -> int:
+    """The most that lines fill of a rack. One that is not whole leaves a part to another rack."""
+    rests = range(cells % span, cells + 1, span)
+    return cells - min(max(0, rest - rest // part * (span - part)) for rest in rests)

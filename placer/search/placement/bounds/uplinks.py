@@ -87,6 +87,7 @@ class _Ladder:
             allowed = np.searchsorted(-each, -rates * (1 - 1e-12), side="right")
             severed[kind, 1:] = np.array([0, *steps[kind]])[allowed]
             severed[kind, 1:][allowed == len(each)] = unlimited
+        self._severed = severed
         self.cuts: Ints = severed // edges
         """How many cuts each kind of switch may make at each level."""
         self.levels = range(int(self._holds(severed).argmax()), len(self.rates))
@@ -95,6 +96,14 @@ class _Ladder:
         up_to = np.where(kinds.parent_tier[:, None] <= tiers, unlimited, 0)
         self.tier = int(tiers[self._holds(up_to).argmax()])
         """The lowest tier that the flows could reach once a line is cut."""
+
+    def within(self, area: Ints, kinds: slice, level: Ints, longest: Ints) -> Ints:
+        """The most of `area` that can lie in pieces of lines, none longer than `longest`."""
+        if not self._costs:
+            return area
+        # Each cell in a piece of an all-to-all sends to all the cells that the piece lacks.
+        lacked = np.maximum(1, self.lines.span - longest)
+        return np.minimum(area, self._severed[kinds, level] // lacked)
 
     def _holds(self, cuts: Ints) -> Bools:
         span = self.lines.span
@@ -171,6 +180,8 @@ def _holds_grids(
     def most(kinds: slice, free: Ints, cut_rows: Ints) -> Ints:
         cut_columns = column_cuts[kinds]
         area, part = cut_rows * cut_columns, free % grid
+        area = rows.within(area, kinds, row_level, cut_columns)
+        area = columns.within(area, kinds, column_level, cut_rows)
         tile = np.minimum(part, area) * (cut_rows >= (least or 0))
         # Whole grids, with a tile added or taken away; or whole rows; or whole columns.
         tiled = np.where(part >= grid - area, free, free - part + tile)

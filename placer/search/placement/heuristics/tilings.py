@@ -39,10 +39,11 @@ def tilings(traffic: JobTraffic, pool: Pool) -> Iterator[Ints]:
         plain.append(Packer(network, pool.bins, count).packed(Portions(traffic.segment_nodes)))
     yield from (nodes for nodes in plain if nodes is not None and traffic.keeps_segments(nodes))
     seen = set()
-    shaped = [_packed(traffic, pool, packer), _without_scraps(traffic, pool)]
+    shaped = [_packed(traffic, pool, packer), _without_scraps(traffic, pool, pool.racks)]
     if not pool.racks_within_leaves:
         # A rack's flows leave by the uplinks of every leaf in which it has nodes.
         shaped.append(_packed(traffic, pool, Packer(network, pool.spread_racks, count)))
+        shaped.append(_without_scraps(traffic, pool, pool.spread_racks))
     for placed in itertools.chain(*shaped):
         if (key := placed.tobytes()) not in seen and traffic.keeps_segments(placed):
             seen.add(key)
@@ -63,12 +64,12 @@ def _packed(traffic: JobTraffic, pool: Pool, packer: Packer) -> Iterator[Ints]:
         yield placed
 
 
-def _without_scraps(traffic: JobTraffic, pool: Pool) -> Iterator[Ints]:
+def _without_scraps(traffic: JobTraffic, pool: Pool, racks: list[Ints]) -> Iterator[Ints]:
     """Bands of equal height, each laid over the racks as one row."""
     grid = grid_of(traffic)
     if grid is None or not pool.network.has_racks:
         return
-    (rows, columns), racks = grid.shape, pool.racks_by_switch
+    (rows, columns), racks = grid.shape, pool.by_switch(racks)
     for width, height in itertools.product(block_widths(traffic, columns), range(1, rows + 1)):
         tile = height * width
         sizes = tuple(len(rack) // tile for rack in racks)
