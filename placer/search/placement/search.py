@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from placer.cost.model import CostModel, Workload
@@ -15,6 +16,7 @@ from placer.search.clock import Clock
 from placer.search.placement.bounds.uplinks import route_front
 from placer.search.placement.grid import band_cuts
 from placer.search.placement.heuristics.annealing import polish
+from placer.search.placement.heuristics.runs import reorder_runs
 from placer.search.placement.heuristics.tilings import tilings
 from placer.search.placement.pools import Pool, graded_pools
 from placer.spec.plan import Objective
@@ -23,6 +25,8 @@ from placer.spec.ranks import Ints
 EXACT_BOOLEANS = 200
 """The exact model is used up to this many positions times bins."""
 EXACT_WORK_LIMIT, SMALL_EXACT_WORK_LIMIT = 0.2, 5.0
+TARGET_BOOLEANS, TARGET_WORK_LIMIT = 300, 0.8
+"""Its size and work where it need only find a placement near the bound."""
 SMALL_POSITIONS = 16
 """Up to this size the exact model gets the time that a proof takes."""
 BAND_MODELS = 6
@@ -38,7 +42,7 @@ class PlacementSearch:
         self.cost, self.network, self.objective, self.clock = cost, network, objective, clock
         self.pools = graded_pools(network, nodes)
         self._traffics: dict[object, JobTraffic] = {}
-        self._fronts: dict[JobTraffic, list[Routes]] = {}
+        self._fronts: dict[tuple[JobTraffic, bool], list[Routes]] = {}
         self._tilings: dict[JobTraffic, Iterator[tuple[Ints, Routes]]] = {}
         self._tiled: dict[JobTraffic, list[tuple[Ints, Routes]]] = {}
 
@@ -55,14 +59,20 @@ class PlacementSearch:
 
     def bound_s(self, candidate: Candidate) -> float:
         """No placement costs less. It is infinite where the racks cannot hold the segments."""
+        return self._least_s(candidate, thorough=False)
+
+    def thorough_bound_s(self, candidate: Candidate) -> float:
+        """A tighter bound, at several times the work."""
+        return self._least_s(candidate, thorough=True)
+
+    def _least_s(self, candidate: Candidate, *, thorough: bool) -> float:
         traffic = candidate.traffic
-        if traffic not in self._fronts:
-            fronts = (route_front(traffic, pool) for pool in self._pools_for(traffic))
-            self._fronts[traffic] = list(itertools.chain.from_iterable(fronts))
+        if (key := (traffic, thorough)) not in self._fronts:
+            pools = self._pools_for(traffic)
+            fronts = (route_front(traffic, pool, thorough=thorough) for pool in pools)
+            self._fronts[key] = list(itertools.chain.from_iterable(fronts))
         term_s = functools.cache(candidate.term_s)
-        sums_s = (
-            sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[traffic]
-        )
+        sums_s = (sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[key])
         return candidate.fixed_s + min(sums_s, default=math.inf)
 
     def start(self, candidate: Candidate, enough_s: float = 0.0) -> Placed:
@@ -101,25 +111,43 @@ class PlacementSearch:
                     incumbent = result.better
         return incumbent, proved
 
+    def find_below(self, candidate: Candidate, target_s: float) -> Placed | None:
+        """Asks the exact model, on the healthiest nodes, where it is small enough to answer."""
+        pool = self._pools_for(candidate.traffic)[0]
+        if candidate.traffic.positions * len(pool.bins) > TARGET_BOOLEANS or self.clock.is_up():
+            return None
+        from placer.search.placement.assignment_model import find_below
+
+        return find_below(candidate, pool, target_s, TARGET_WORK_LIMIT, self.clock)
+
     def solve_in_bands(self, start: Placed, below_s: float, enough_s: float) -> Placed:
         """Improve a placement, looking only for costs under `below_s` and down to `enough_s`."""
         best, traffic = start, start.candidate.traffic
-        for pool in self._pools_for(traffic):
-            for bands in band_cuts(traffic, pool)[:BAND_MODELS]:
-                if not is_below(enough_s, best.value_s) or self.clock.is_up():
-                    return best
-                from placer.search.placement.band_model import solve_bands
+        cuts = (
+            (pool, cut) for pool in self._pools_for(traffic) for cut in band_cuts(traffic, pool)
+        )
+        for pool, bands in itertools.islice(cuts, BAND_MODELS):
+            if not is_below(enough_s, best.value_s) or self.clock.is_up():
+                break
+            from placer.search.placement.band_model import solve_bands
 
-                found = solve_bands(best, min(below_s, best.value_s), pool, bands, self.clock)
-                if found and found.value_s < best.value_s:
-                    best = found
+            found = solve_bands(best, min(below_s, best.value_s), pool, bands, self.clock)
+            if found and found.value_s < best.value_s:
+                best = found
         return best
 
-    def polish(self, start: Placed, enough_s: float) -> Placed:
-        """Improve a placement by local search, among nodes no weaker than its own."""
-        nics = self.network.weakest_nics(start.nodes)
-        pool = next(pool for pool in self.pools if pool.nics == nics)
-        return polish(start, pool, enough_s, self.clock)
+    def reorder_runs(self, start: Placed, enough_s: float, seed: int = 0) -> Placed:
+        """Improve a placement by moving whole leaves or racks."""
+        return reorder_runs(start, self._pool_of(start), enough_s, self.clock, seed)
+
+    def polish(self, start: Placed, enough_s: float, seed: int = 0) -> Placed:
+        """Improve a placement by moving single segments."""
+        return polish(start, self._pool_of(start), enough_s, self.clock, seed)
+
+    def _pool_of(self, placed: Placed) -> Pool:
+        """The nodes that are no weaker than a placement's own."""
+        nics = self.network.weakest_nics(placed.nodes)
+        return next(pool for pool in self.pools if pool.nics == nics)
 
     def _pools_for(self, traffic: JobTraffic) -> list[Pool]:
         return [pool for pool in self.pools if pool.holds(traffic.positions, traffic.segment_nodes)]
@@ -147,8 +175,11 @@ Started = list[tuple[float, Placed]]
 
 CLOSE_ENOUGH = 0.001
 """A large job's placement is not improved once it is proved within this share of its bound."""
-WORTH_POLISHING = 0.01
-MOST_EXACT_LAYOUTS, MOST_BANDED_LAYOUTS = 24, 8
+WORTH_SEARCHING, WORTH_SOLVING, WIDE_GAP = 0.003, 0.005, 0.01
+"""The gaps above which a large job gets a search over runs; then bands and a search over segments;
+then more rounds of all three, and the exact model, which seldom finishes at that size."""
+ROUNDS = 3
+MOST_EXACT_LAYOUTS = 24
 
 
 def improve(
@@ -168,40 +199,63 @@ def close_gap(
     placement: PlacementSearch, started: Started, best: Placed, progress: Progress
 ) -> tuple[Placed, float]:
     """Work on the layouts whose bounds still stand. Returns the best, and the bound on them."""
-    standing = _still_standing(sorted(started, key=lambda entry: entry[0]), best)
-    large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
-    if large:
-        best = _solve_in_bands(placement, large, best, progress)
+    standing = _tightened(placement, _still_standing(started, best), best)
+    best = _search_large(placement, standing, best, progress)
     best, standing = _solve_exactly(placement, standing, best, progress)
     bound_s = min((bound_s for bound_s, _ in standing), default=math.inf)
-    if bound_s < best.value_s * (1 - WORTH_POLISHING):
-        own_s = placement.bound_s(best.candidate)
-        if own_s < best.value_s * (1 - CLOSE_ENOUGH):
-            best = placement.polish(best, own_s * (1 + CLOSE_ENOUGH))
-    for claimed_s, start in started:
+    for claimed_s, start in [*started, *standing]:
         if start.candidate is best.candidate:
             check_bound(claimed_s, best.value_s, best.candidate.workload.layout)
     return best, bound_s
+
+
+def _tightened(placement: PlacementSearch, standing: Started, best: Placed) -> Started:
+    """The layouts that a thorough bound leaves standing, least bound first."""
+    tightened = []
+    for bound_s, start in standing:
+        tight_s = bound_s
+        if bound_s * (1 + CLOSE_ENOUGH) < best.value_s and not placement.clock.is_up():
+            tight_s = max(bound_s, placement.thorough_bound_s(start.candidate))
+            check_bound(tight_s, start.value_s, start.candidate.workload.layout)
+        tightened.append((tight_s, start))
+    return _still_standing(sorted(tightened, key=lambda entry: entry[0]), best)
 
 
 def _still_standing(started: Started, best: Placed) -> Started:
     return [entry for entry in started if is_below(entry[0], best.value_s)]
 
 
-def _solve_in_bands(
-    placement: PlacementSearch, large: Started, best: Placed, progress: Progress
+def _search_large(
+    placement: PlacementSearch, standing: Started, best: Placed, progress: Progress
 ) -> Placed:
-    """Solves one layout of each pattern of traffic: the others have higher bounds."""
-    enough_s = large[0][0] * (1 + CLOSE_ENOUGH)
-    banded: set[JobTraffic] = set()
-    for bound_s, start in large:
-        if not is_below(max(enough_s, bound_s), best.value_s) or len(banded) == MOST_BANDED_LAYOUTS:
+    """Each round improves the layout that promises most, and has had the fewest rounds."""
+    large = [entry for entry in standing if len(entry[1].nodes) > SMALL_POSITIONS]
+    least_s, rounds = (
+        min((bound_s for bound_s, _ in large), default=math.inf),
+        Counter[JobTraffic](),
+    )
+    for turn in range(ROUNDS):
+        share = WIDE_GAP if turn else WORTH_SEARCHING
+        hopeful = [entry for entry in large if entry[0] < best.value_s * (1 - share)]
+        if not hopeful or placement.clock.is_up():
             break
-        if start.candidate.traffic not in banded:
-            banded.add(start.candidate.traffic)
-            progress(f"placing {len(start.nodes)} nodes: best so far {best.value_s:.4g} s")
-            found = placement.solve_in_bands(start, best.value_s, max(enough_s, bound_s))
-            best = found if found.beats(best) else best
+        # A layout's best is likely to lie between its bound and its start.
+        entry = min(hopeful, key=lambda e: (rounds[e[1].candidate.traffic], e[0] + e[1].value_s))
+        bound_s, found = entry
+        progress(f"placing {len(found.nodes)} nodes: best so far {best.value_s:.4g} s")
+        enough_s = max(bound_s * (1 + CLOSE_ENOUGH), least_s * (1 + WORTH_SEARCHING))
+        found = placement.reorder_runs(found, enough_s, turn)
+        enough_s = max(enough_s, least_s * (1 + WORTH_SOLVING))
+        if not rounds[found.candidate.traffic] and enough_s < best.value_s:
+            found = placement.solve_in_bands(found, best.value_s, enough_s)
+        if enough_s < min(best.value_s, found.value_s):
+            found = placement.polish(found, enough_s, turn)
+        rounds[found.candidate.traffic] += 1
+        large = [(bound_s, found) if each is entry else each for each in large]
+        best = found if found.beats(best) else best
+        if not turn and least_s < best.value_s * (1 - WIDE_GAP):
+            near = placement.find_below(large[0][1].candidate, least_s * (1 + WORTH_SEARCHING))
+            best = near if near and near.beats(best) else best
     return best
 
 
@@ -223,4 +277,4 @@ def _solve_exactly(
 
 def _is_close_enough(batch: Started, best: Placed) -> bool:
     large = max(len(start.nodes) for _, start in batch) > SMALL_POSITIONS
-    return large and best.value_s <= batch[0][0] * (1 + CLOSE_ENOUGH)
+    return large and best.value_s <= batch[0][0] * (1 + WIDE_GAP)
