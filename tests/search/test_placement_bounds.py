@@ -6,14 +6,28 @@ import math
 
 import pytest
 
+from placer import solve
 from placer.fabric.routes import NVLINK, ample_bytes_per_s
+from placer.importers.files.cluster import load_cluster
+from placer.importers.files.job import load_job, load_pins
+from placer.planner.defaults import complete_layout
 from placer.search.candidates import TOLERANCE, Placed
 from placer.search.placement.assignment_model import solve_exactly
 from placer.search.placement.bounds.uplinks import route_front
 from placer.search.placement.heuristics.tilings import tilings
 from placer.search.placement.search import improve
 from placer.spec import hostlist
-from tests.helpers.placements import brute_force_s, every_placement, pinned_case, random_case
+from tests.helpers.paths import EXAMPLES
+from tests.helpers.placements import (
+    MODEL,
+    Case,
+    brute_force_s,
+    every_placement,
+    grid_case,
+    leaves_cluster,
+    pinned_case,
+    random_case,
+)
 
 
 def holding_pools(placer, traffic):
@@ -45,6 +59,93 @@ def test_no_node_order_beats_the_area_bound(seed):
     placements = list(every_placement(candidate, placer.network.usable))
     assert_none_beats_the_front(placer, candidate, placements)
     assert placer.bound_s(candidate) <= min(each.value_s for each in placements) * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_node_order_of_a_grid_on_slow_uplinks_beats_the_area_bound(seed):
+    placer, candidate = grid_case(seed, ((2, 3), (3, 2), (6, 1), (1, 6), (1, 4)), 4).placer()
+    assert_none_beats_the_front(
+        placer, candidate, every_placement(candidate, placer.network.usable)
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_local_search_is_valid_and_never_beats_the_area_bound(seed):
+    placer, candidate = grid_case(seed, ((4, 4), (6, 3), (3, 6), (8, 2), (3, 8)), 9).placer()
+    start = placer.start(candidate)
+    placements = [placer.reorder_runs(start, 0.0), placer.polish(start, 0.0)]
+    for placed in placements:
+        assert_valid(placed)
+        assert placed.value_s <= start.value_s
+    assert_none_beats_the_front(placer, candidate, placements)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "nodes", "keys"),
+    [
+        pytest.param([2, 2, 2], 6, {"tp": 8, "pp": 6}, id="more leaves than ends"),
+        pytest.param([3, 3, 3], 8, {"tp": 8, "pp": 4}, id="two pipelines"),
+        pytest.param([3, 3, 3], 8, {"ep": 32, "pp": 2}, id="stages that are all-to-all"),
+        pytest.param([3, 2, 2], 6, {"ep": 48}, id="one all-to-all"),
+    ],
+)
+def test_the_thorough_bound_is_within_one_percent_on_small_leaves(sizes, nodes, keys):
+    placer, candidate = pinned_case(sizes, nodes, 32, **keys).placer()
+    best_s = brute_force_s(candidate, placer.network.usable)
+    assert 0.99 * best_s <= placer.thorough_bound_s(candidate) <= best_s * (1 + 1e-9)
+
+
+def on_racks(leaves, racks, **keys):
+    """A layout on every node of NVL72 racks of these sizes, cabled in turn to these leaves."""
+    cluster = leaves_cluster(leaves, 32, profile="gb200-nvl72")
+    ends = itertools.pairwise([0, *itertools.accumulate(racks)])
+    domains = [{"name": f"r{a}", "nodes": cluster["nodes"][a:b]} for a, b in ends]
+    cluster = load_cluster(cluster | {"nvlink_domains": domains})
+    job = load_job({"model": MODEL, "training": {"seq_len": 1536, "global_batch": sum(racks)}})
+    layout = complete_layout(job, cluster.profile, 4 * sum(racks), load_pins({"tp": 4, **keys}))
+    return Case(job, cluster, layout).placer()
+
+
+def test_a_ring_climbs_between_runs_of_racks_that_share_no_leaf():
+    placer, candidate = on_racks([2, 2, 2], [3, 1, 2])
+    front = list(route_front(candidate.traffic, placer.pools[0]))
+    assert all(routes["dp"].tier == 1 for routes in front)
+    assert placer.bound_s(candidate) == pytest.approx(
+        brute_force_s(candidate, placer.network.usable)
+    )
+
+
+@pytest.mark.parametrize(
+    ("racks", "pp", "part"),
+    [
+        pytest.param([4, 3, 3, 2], 3, 1, id="three of a ring of four leave one"),
+        pytest.param([6, 6, 7, 7, 7, 7, *[8] * 7], 3, 4, id="13 racks make no three rings of 32"),
+    ],
+)
+def test_the_bound_knows_which_parts_cannot_make_up_the_rings(racks, pp, part):
+    """Parts of 5 or more split no rack of 8, so two rings would have four racks each. The largest
+    eight hold 63 nodes."""
+    placer, candidate = on_racks(racks, racks, pp=pp)
+    front = route_front(candidate.traffic, placer.pools[0])
+    assert max(routes["dp"].local_ranks for routes in front) == part
+
+
+def test_the_smallest_leaves_go_to_the_ends_of_a_pipeline():
+    placer, candidate = pinned_case([4, 2, 4, 2], 12, 32, tp=8, pp=12).placer()
+    in_turn = Placed.of(candidate, placer.network.usable)
+    hosts = placer.network.names(placer.reorder_runs(in_turn, 0.0).nodes)
+    assert {hosts[0][0], hosts[-1][0]} == {"b", "d"}
+
+
+@pytest.mark.parametrize("objective", ["step-time", "exposed-comm"])
+def test_the_fragmented_example_is_placed_within_one_percent(objective):
+    files = (EXAMPLES / "fragmented" / name for name in ("model.yaml", "cluster.yaml"))
+    pins = (
+        {"tp": 1, "cp": 4, "pp": 21}
+        if objective == "exposed-comm"
+        else {"tp": 4, "cp": 2, "pp": 21}
+    )
+    assert solve(*files, nodes=42, layout=pins, objective=objective, top=1).solver.gap <= 0.01
 
 
 @pytest.mark.parametrize(

@@ -77,11 +77,11 @@ class PlacementSearch:
 
     def start(self, candidate: Candidate, enough_s: float = 0.0) -> Placed:
         """The best tiling, or the first that costs no more than `enough_s`."""
-        best = None
+        best, term_s, groups = None, functools.cache(candidate.term_s), candidate.workload.transfers
         for nodes, routes in self._tilings_of(candidate.traffic):
-            placed = Placed.of(candidate, nodes, routes)
-            if best is None or placed.value_s < best.value_s:
-                best = placed
+            value_s = candidate.fixed_s + sum(term_s(group, routes[group]) for group in groups)
+            if best is None or value_s < best.value_s:
+                best = Placed(candidate, nodes, routes, value_s)
             if not is_below(enough_s, best.value_s) or self.clock.is_up():
                 break
         if best is None:

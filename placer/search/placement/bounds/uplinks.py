@@ -35,7 +35,7 @@ END_PRICES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 16)
 def route_front(traffic: JobTraffic, pool: Pool, *, thorough: bool = False) -> Iterator[Routes]:
     """Every placement that keeps its segments whole has routes that are no better, group by group,
     than one of these. A `thorough` front is tighter and slower: it also counts the pieces of lines
-    and the ends of pipelines, and weighs large parts in racks against the uplinks that they load."""
+    and the ends of pipelines, and weighs large parts in racks against the uplinks they load."""
     group_lines = GroupLines.of(traffic)
     bounded = len(pool.network.switches) > 1
     uplinks = _Uplinks(traffic, group_lines, pool, thorough) if bounded else None
@@ -200,7 +200,7 @@ def _holds_grids(
 
 def _has_pieces(ladder: _Ladder, cuts: Ints, crossing_cuts: Ints, crossing_span: int) -> Bools:
     """Whether the leaves may take enough pieces of lines, where none can hold a whole line. A piece
-    is no longer than the count of crossing lines that its leaf cuts, unless some of those are whole."""
+    is no longer than the count of crossing lines that its leaf cuts, unless some are whole."""
     kinds, span = ladder.kinds, ladder.lines.span
     leaves = kinds.tiers[0]
     free, cuts, crossing_cuts = kinds.free[leaves, None], cuts[leaves], crossing_cuts[leaves]

@@ -4,6 +4,7 @@ The step follows each group's most crowded uplink, so most single moves leave it
 search anneals a soft maximum over the uplinks instead, which falls when any crowded one is eased.
 """
 
+import functools
 import math
 import random
 
@@ -37,7 +38,7 @@ def polish(start: Placed, pool: Pool, enough_s: float, clock: Clock, seed: int) 
     if cells > MOST_CELLS or len(pool.bins) == 1 or not traffic.keeps_segments(start.nodes):
         return start
     best, walk = start, _Walk(start, pool, segment, seed)
-    heat_s = HEAT * walk.soft_s() / len(set(walk.bin_of))
+    heat_s = HEAT * walk.soft_s / len(set(walk.bin_of))
     for turn in range(ROUNDS):
         if best.value_s <= enough_s or not heat_s or clock.is_up():
             break
@@ -64,26 +65,28 @@ class _Crowding:
         self._candidate, self._group, self._network = start.candidate, group, traffic.network
         self._route = start.routes[group]
         self._spread = connections(traffic.network, flows, self._route.local_ranks)
-        self._weights: dict[tuple[float, int], float] = {}
         self._loads: list[int] = uplink_loads(flows, traffic.network, start.nodes)[0].tolist()
-        self._total = sum(self._weight(*each) for each in enumerate(self._loads))
+        alike = {
+            ports: functools.cache(functools.partial(self._weight, switch))
+            for switch, ports in enumerate(traffic.network.uplink_ports)
+        }
+        self._weights = [alike[ports] for ports in traffic.network.uplink_ports]
+        self._total = sum(self._weights[switch](load) for switch, load in enumerate(self._loads))
 
-    @property
-    def soft_s(self) -> float:
-        return math.pow(max(self._total, 0.0), 1 / SOFTNESS)
-
-    def add(self, switch: int, flows: int) -> None:
-        self._total -= self._weight(switch, self._loads[switch])
-        self._loads[switch] += flows
-        self._total += self._weight(switch, self._loads[switch])
+    def soft_s(self, added: dict[int, int], *, keep: bool = False) -> float:
+        """With these flows added to each switch's uplinks."""
+        total = self._total
+        for switch, flows in added.items():
+            if flows:
+                weight, load = self._weights[switch], self._loads[switch]
+                total += weight(load + flows) - weight(load)
+                if keep:
+                    self._loads[switch], self._total = load + flows, total
+        return math.pow(max(total, 0.0), 1 / SOFTNESS)
 
     def _weight(self, switch: int, load: int) -> float:
-        if (key := (self._network.uplink_ports[switch], load)) not in self._weights:
-            rate = math.inf
-            if load > 0:
-                rate = flow_bytes_per_s(self._network, switch, load, self._spread)
-            self._weights[key] = (self._term_s(rate) - self._term_s(math.inf)) ** SOFTNESS
-        return self._weights[key]
+        rate = flow_bytes_per_s(self._network, switch, load, self._spread) if load else math.inf
+        return (self._term_s(rate) - self._term_s(math.inf)) ** SOFTNESS
 
     def _term_s(self, rate: float) -> float:
         return self._candidate.term_s(self._group, self._route._replace(uplink_bytes_per_s=rate))
@@ -107,16 +110,16 @@ class _Walk:
             for nodes in pool.bins
         ]
         wired = (group for group, route in start.routes.items() if route.tier != NVLINK)
-        held, racks = np.arange(len(start.nodes)) // segment, np.zeros(len(pool.bins))
+        held: Ints = np.arange(len(start.nodes)) // segment
+        racks: Ints = np.zeros(len(pool.bins), dtype=np.int64)
         if not pool.racks_within_leaves:
             held, racks = network.domain[start.nodes], network.domain[[b[0] for b in pool.bins]]
-        self._reach = [np.flatnonzero(racks == rack).tolist() for rack in racks]
-        """The bins to which a cell may move from each."""
+        self._reach = {rack: np.flatnonzero(racks == rack).tolist() for rack in set(racks.tolist())}
+        """The bins between which a cell may move."""
         self._racks = racks.tolist()
-        self._groups = [_Crowding(start, group, segment, held) for group in wired]
-
-    def soft_s(self) -> float:
-        return sum(group.soft_s for group in self._groups)
+        crowdings = (_Crowding(start, group, segment, held) for group in wired)
+        self._groups = [group for group in crowdings if any(group.peers)]
+        self.soft_s = sum(group.soft_s({}) for group in self._groups)
 
     def step(self, heat_s: float) -> None:
         """Move a cell to a peer's bin, in exchange for another if need be, or take that back."""
@@ -126,32 +129,36 @@ class _Walk:
         away = [bin_of[p] for group in self._groups for p in group.peers[cell] if bin_of[p] != home]
         to = rng.choice(away) if away and rng.random() > STRAYS else home
         if to == home or self._racks[to] != self._racks[home]:
-            to = rng.choice(self._reach[home])
+            to = rng.choice(self._reach[self._racks[home]])
         room, there = len(self._bins[to]) // self._segment, self._cells[to]
         if to == home or not room:
             return
         moves = [(cell, home, to)]
         if len(there) == room or (there and rng.random() < SWAPS):
             moves.append((rng.choice(there), to, home))
-        before_s = self.soft_s()
+        added: list[dict[int, int]] = [{} for _ in self._groups]
         for moved, _, target in moves:
-            self._move(moved, target)
-        if self.soft_s() - before_s > heat_s * rng.expovariate(1):
+            self._move(moved, target, added)
+        soft_s = sum(map(_Crowding.soft_s, self._groups, added))
+        if soft_s - self.soft_s > heat_s * rng.expovariate(1):
             for moved, source, _ in moves:
-                self._move(moved, source)
+                bin_of[moved] = source
+            return
+        self.soft_s = sum(g.soft_s(a, keep=True) for g, a in zip(self._groups, added, strict=True))
+        for moved, source, target in moves:
+            self._cells[source].remove(moved)
+            self._cells[target].append(moved)
 
-    def _move(self, cell: int, to: int) -> None:
-        above, bin_of, home = self._above, self.bin_of, self.bin_of[cell]
-        for switch in above[home] ^ above[to]:
-            for group in self._groups:
+    def _move(self, cell: int, to: int, added: list[dict[int, int]]) -> None:
+        above, bin_of = self._above, self.bin_of
+        for switch in above[bin_of[cell]] ^ above[to]:
+            sign = 1 if switch in above[to] else -1
+            for group, loads in zip(self._groups, added, strict=True):
                 # What the switch's uplinks gain when the cell comes under it.
                 flows = 0
                 for peer, (out, into) in group.peers[cell].items():
                     flows += -into if switch in above[bin_of[peer]] else out
-                if flows:
-                    group.add(switch, flows if switch in above[to] else -flows)
-        self._cells[home].remove(cell)
-        self._cells[to].append(cell)
+                loads[switch] = loads.get(switch, 0) + sign * flows
         bin_of[cell] = to
 
     def nodes(self) -> Ints:

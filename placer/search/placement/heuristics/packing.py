@@ -131,8 +131,8 @@ def _reordered(sizes: tuple[int, ...], least: int, rows: int, width: int) -> Lay
     kinds = sorted({size for size in sizes if size >= least})
     counts, end = tuple(map(sizes.count, kinds)), rows * width
     spare = sum(size for size in sizes if size >= least) - end
-    stack: list[tuple[int, int, tuple[int, ...], tuple[tuple[int, int], ...]]]
-    stack, seen = [(0, spare, counts, ())], set()
+    stack = [(0, spare, counts, list[tuple[int, int]]())]
+    seen: set[tuple[int, tuple[int, ...]]] = set()
     while stack and len(seen) < MOST_LAID:
         at, spare, counts, takes = stack.pop()
         if at == end:
@@ -148,7 +148,7 @@ def _reordered(sizes: tuple[int, ...], least: int, rows: int, width: int) -> Lay
             fits = take == room or abs(take - room) >= least
             if counts[kind] and least <= take <= end - at and fits:
                 left = (*counts[:kind], counts[kind] - 1, *counts[kind + 1 :])
-                stack.append((at + take, spare - waste, left, (*takes, (kinds[kind], take))))
+                stack.append((at + take, spare - waste, left, [*takes, (kinds[kind], take)]))
     return None
 
 

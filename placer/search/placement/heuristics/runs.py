@@ -19,16 +19,16 @@ from placer.search.placement.pools import Pool
 from placer.spec.ranks import Ints
 
 MOVES, MOST_RUNS = 700, 48
-"""With more runs, this much work finds nothing."""
+"""The moves tried, and the most runs among which so few find anything."""
 SOFTNESS, SOFT_SHARE = 4, 0.3
-"""The power of the norm that stands for the most crowded uplink, and its weight beside the price."""
+"""The power of the norm that stands for the worst uplink, and its weight beside the price."""
 MOST_SPLITS, TURNS = 4, 0.25
 """How many more runs than bins there may be, and how often a move reorders a rack's nodes."""
 HEAT = 0.02
 """The first temperature, as a share of the distance to the bound."""
 
 Runs = list[tuple[int, int]]
-"""Bins in turn, each with the segments that it gives there. Every bin has a run, if only of none."""
+"""Bins in turn, each with the segments that it gives there. Each bin has one, if only empty."""
 
 
 def reorder_runs(start: Placed, pool: Pool, enough_s: float, clock: Clock, seed: int) -> Placed:
