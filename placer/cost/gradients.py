@@ -36,7 +36,7 @@ def once_a_step(
         held = trained(stages.first), trained(stages.first_row), trained(stages.fullest)
         for parameters, passes, bucketed in _bursts(layout, *held, last_bucket, stages.exact):
             message = min(chunk, bucket) if bucketed else chunk
-            for collective, element_bytes in _exchanges(layout, sizes) if parameters else ():
+            for collective, element_bytes in exchanges(layout, sizes) if parameters else ():
                 pass_s = layers.forward_s if collective == "all_gather" else layers.backward_s
                 window_s, messages = share * passes * pass_s / chunks, parameters / message
                 yield Transfer(group, collective, message * element_bytes, 1, window_s, messages)
@@ -46,7 +46,7 @@ def at_once(
     layout: Layout, sizes: ParameterBytes, dense: float, expert: float
 ) -> Iterator[Transfer]:
     """These parameters' traffic in the fewest messages, which is a lower bound on it."""
-    for collective, element_bytes in _exchanges(layout, sizes):
+    for collective, element_bytes in exchanges(layout, sizes):
         yield Transfer("dp", collective, dense * element_bytes)
         if expert:
             yield Transfer("edp", collective, expert * element_bytes)
@@ -57,7 +57,7 @@ def window_passes(layout: Layout, vpp: int, microbatches: int) -> int:
     return microbatches if layout.sharding == "fsdp" else 1 + (vpp - 1) * layout.pp
 
 
-def _exchanges(layout: Layout, sizes: ParameterBytes) -> list[tuple[Collective, float]]:
+def exchanges(layout: Layout, sizes: ParameterBytes) -> list[tuple[Collective, float]]:
     """Each collective, with its bytes for a parameter."""
     if layout.sharding == "none":
         return [("all_reduce", sizes.gradient)]

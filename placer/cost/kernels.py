@@ -28,7 +28,8 @@ def peak_flops(profile: Profile, precision: Precision) -> float:
 
 def slower_of(first_s: float, second_s: float) -> float:
     """Two resources at work at once. Neither overlaps the other perfectly when they are close."""
-    return math.sqrt(math.sqrt(first_s**4 + second_s**4))
+    quartic: float = first_s**4 + second_s**4
+    return quartic**0.25  # type: ignore[no-any-return]
 
 
 class Software(NamedTuple):

@@ -1,54 +1,58 @@
-"""The first bounds, from a layer's sublayers, on all of a layout's (pp, dp) grids at once."""
+"""Lower bounds on a microbatch's passes, from its sublayers, for all choices of experts at once."""
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from placer.cost.blocks import ends
 from placer.cost.blocks.experts import EXPERT_KEYS
-from placer.cost.blocks.layer import LayerKind, norm_and_residual
+from placer.cost.blocks.layer import LayerKind, host_stretch, norm_and_residual
 from placer.cost.blocks.stack import flops_per_token
-from placer.cost.blocks.sublayer import UNSPLIT, Sublayer
-from placer.cost.memory import BACKWARD_SHARE
+from placer.cost.blocks.sublayer import Sublayer
 from placer.cost.model import CostModel
 from placer.cost.operations import Operations, Work, in_turn
-from placer.cost.pipeline import SLACK
-from placer.cost.schedule import Floats, least_flat_path_s, least_interleaved_path_s
-from placer.cost.traffic import exposed_s
+from placer.cost.schedule import Floats
+from placer.cost.traffic import burst_s, exposed_s
 from placer.spec.layout import Layout
-from placer.spec.ranks import Ints
 
 FLOP_SHARE = 0.99
 """The count of FLOPs takes every parameter for a GEMM's, and a few are norms and biases."""
+BYTE_PRICES = np.array([0.05, 0.3, 0.8])[:, None]
+"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes. Full recompute frees
+them at about a third; the others are for cheap modules, and for long sequences."""
 
-
-class Grids(NamedTuple):
-    """Pairs of pipeline and data parallelism."""
-
-    pp: Ints
-    dp: Ints
-
-    def applied(self, index: int, layout: Layout) -> Layout:
-        return layout.model_copy(update={"pp": int(self.pp[index]), "dp": int(self.dp[index])})
+_FORWARD, _BACKWARD, _WAITED, _EP_FORWARD, _EP_BACKWARD, _SAVED, _HOST, _STALL = range(8)
 
 
 class MicrobatchBound(NamedTuple):
-    """Lower bounds on one microbatch's passes. Arrays have a row for each choice of experts. The
-    times hold whatever is recomputed."""
+    """Each has a last axis for the choices of experts. The times hold whatever is recomputed."""
 
-    total_s: float | Floats
+    total_s: Floats
     """Through the whole model."""
-    layer_s: float | Floats = 0.0
-    """Through any one main layer."""
-    exposed_s: float | Floats = 0.0
-    """The traffic that any one main layer waits for."""
-    saved_bytes: float | Floats = 0.0
-    """What any one main layer saves with no recompute."""
+    compute_s: Floats
+    """The part of that in which kernels run."""
+    head_s: Floats
+    layer_s: Floats
+    """This and the rest are for any one main layer."""
+    exposed_s: Floats
+    """The traffic that it waits for."""
+    hidden_s: Floats
+    """What EP overlap spares it."""
+    saved_bytes: Floats
+    """With no recompute."""
+    s_per_byte: Floats
+    priced_s: Floats
+    """A row for each of `s_per_byte`: the least of its time plus its saved bytes at that price."""
+
+    def of(self, choices: Any) -> "MicrobatchBound":
+        return MicrobatchBound(*(each[..., choices] for each in self))
 
 
-def with_experts(layout: Layout, choice: Layout) -> Layout:
-    return layout.model_copy(update={key: getattr(choice, key) for key in EXPERT_KEYS})
+def with_experts(layout: Layout, choice: Layout, **keys: int) -> Layout:
+    return layout.model_copy(update={key: getattr(choice, key) for key in EXPERT_KEYS} | keys)
 
 
 class LayerBounds:
@@ -56,7 +60,7 @@ class LayerBounds:
     few prices of each bound all of their combinations."""
 
     def __init__(self, cost: CostModel, expert_choices: Sequence[Layout]) -> None:
-        self.cost, self.stack, self._choices = cost, cost.stack, expert_choices
+        self.cost, self.stack = cost, cost.stack
         model, training = cost.job.model, cost.job.training
         flops = flops_per_token(model, training.seq_len) * training.seq_len
         self._sequence_s = FLOP_SHARE * flops / cost.kernels.fastest_flops
@@ -65,117 +69,109 @@ class LayerBounds:
             for kind in self.stack.counts
         }
         self._prices: dict[object, Floats] = {}
-        self._expert_gpus = np.array([[each.etp * each.ep] for each in expert_choices])
-        self._expert_parameters: dict[LayerKind, Floats] = {}
-        """Held and trained, under each choice of experts."""
-        for kind in self.stack.main_kinds:
-            shares = [kind.parameters(choice) for choice in expert_choices]
-            counts = [[each.expert for each in shares], [each.trained_expert for each in shares]]
-            self._expert_parameters[kind] = np.array(counts, float)[..., None]
+        # EP overlap changes no piece's work, only what a layer hides.
+        keys = [(each.ep, each.etp, each.dispatcher) for each in expert_choices]
+        distinct = dict(zip(keys, expert_choices, strict=True))
+        self._choices, places = list(distinct.values()), {k: n for n, k in enumerate(distinct)}
+        self._place = np.array([places[key] for key in keys], dtype=np.int64)
+        self._overlaps = np.array([each.ep_overlap for each in expert_choices])
+        self._waited_share = np.where(self._overlaps, cost.links.tuning.ep_interference, 1.0)
 
-    def by_flops(self, layout: Layout) -> MicrobatchBound:
+    def by_flops_s(self, layout: Layout) -> float:
         """For a layout with its TP, CP and micro-batch. No kernel beats its sustained rate."""
-        return MicrobatchBound(self._sequence_s * layout.micro_batch / (layout.tp * layout.cp))
+        return self._sequence_s * layout.micro_batch / (layout.tp * layout.cp)
 
     def by_sublayers(self, layout: Layout) -> MicrobatchBound:
         """For a layout decided up to its experts."""
-        ops, counts = self.cost.operations(layout), self.stack.counts
+        ops, stack = self.cost.operations(layout), self.stack
         around = self._price(in_turn(*norm_and_residual(ops)), layout)
-        layers = {
-            kind: len(kind) * around + sum(self._piece(ops, *each) for each in self._pieces[kind])
-            for kind in counts
-        }
-        total_s = sum(n * layers[kind][0] for kind, n in counts.items())
-        return MicrobatchBound(total_s, *np.min([layers[k] for k in self.stack.main_kinds], axis=0))
+        pieces = {k: [self._piece(ops, *each) for each in self._pieces[k]] for k in stack.counts}
+        whole = {k: len(k) * around + sum(each[0] for each in pieces[k]) for k in stack.counts}
+        layers = {kind: self._layer(ops, each) for kind, each in whole.items()}
+        embedding, head = (
+            self._price(work, layout)[: _WAITED + 1, 0]
+            for work in (ends.embedding(ops), ends.head(ops, Work()))
+        )
+        predicting = stack.model.mtp_layers * layers[stack.kinds[-1]]
+        total_s, compute_s, *_ = np.sum([n * layers[k] for k, n in stack.counts.items()], axis=0)
+        total_s = total_s + predicting[0] + embedding.sum() + head.sum()
+        layer_s, _, waited_s, hidden_s, saved_bytes = np.min(
+            [layers[kind] for kind in stack.main_kinds], axis=0
+        )
+        s_per_byte = BYTE_PRICES * (layer_s / saved_bytes)
+        priced_s = [
+            self._priced_s(ops, kind, whole[kind], pieces[kind], s_per_byte)
+            for kind in stack.main_kinds
+        ]
+        head_s = head.sum() + predicting[0]
+        each = layer_s, waited_s, hidden_s, saved_bytes, s_per_byte, np.min(priced_s, axis=0)
+        return MicrobatchBound(total_s, compute_s, head_s, *each)
 
-    def by_blocks(self, layout: Layout, exposed_s: float) -> MicrobatchBound:
-        """For a layout decided up to its grid, whose main layers each wait `exposed_s`."""
-        blocks = self.cost.blocks(layout)
-        total_s = sum(n * blocks.layer(kind).total_s for kind, n in self.stack.counts.items())
-        total_s += sum(block.total_s for block in blocks.ends(apart=True))
-        layer_s = min(blocks.layer(kind).total_s for kind in self.stack.main_kinds)
-        return MicrobatchBound(total_s, layer_s, exposed_s)
+    def _layer(self, ops: Operations, price: Floats) -> Floats:
+        """Rows of its time, its compute, the least it waits, what it hides, and its saved bytes."""
+        passes_s, ep_s = price[_FORWARD : _BACKWARD + 1], price[_EP_FORWARD : _EP_BACKWARD + 1]
+        passes_s = passes_s * host_stretch(ops, passes_s.sum(axis=0), price[_HOST], price[_STALL])
+        hidden_s = np.minimum(ep_s, passes_s[::-1]).sum(axis=0) * (1 - self._waited_share)
+        compute_s, whole_s = passes_s.sum(axis=0), ep_s.sum(axis=0)
+        total_s = compute_s + price[_WAITED] + whole_s - hidden_s
+        waited_s = price[_WAITED] + whole_s * self._waited_share
+        return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED]])
 
-    def step_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
-        """Stages as even as whole layers allow, under the better of the two schedules."""
-        pp, m = grids.pp, self._microbatches(layout, grids)
-        rank_s = np.maximum(each.total_s / pp, self._fullest(pp) * each.layer_s)
-        path_s = least_flat_path_s(pp, m, each.total_s, rank_s)
-        interleaved_s = least_interleaved_path_s(pp, m, each.total_s, rank_s, 0.0)
-        return np.asarray(SLACK * np.where(m % pp, path_s, np.minimum(path_s, interleaved_s)))
+    def _priced_s(
+        self,
+        ops: Operations,
+        kind: LayerKind,
+        whole: Floats,
+        pieces: list[Floats],
+        s_per_byte: Floats,
+    ) -> Floats:
+        """Each piece recomputes what suits it best, or else the whole layer is recomputed."""
+        # Norms' outputs may be freed for next to nothing, and pieces may share one saved input.
+        spare_bytes = sum(part.norm_output_bytes(ops) for part in kind if part.bare_norm)
+        spare_bytes += (len(pieces) - len(kind)) * ops.hidden_bytes
+        whole_s = self._time_s(whole)
+        selective_s = whole_s + s_per_byte * (whole[_SAVED] - spare_bytes)
+        for piece in (each for each in pieces if len(each) > 1):
+            more = (piece - piece[0]).swapaxes(0, 1)[:, :, None]
+            selective_s += (self._time_s(more) + s_per_byte * more[_SAVED]).min(axis=0)
+        again_s = whole[_FORWARD] + whole[_EP_FORWARD] * self._waited_share
+        kept_bytes = np.minimum(ops.hidden_bytes, whole[_SAVED])
+        return np.asarray(np.minimum(selective_s, whole_s + again_s + s_per_byte * kept_bytes))
 
-    def exposed_s(self, layout: Layout, grids: Grids, each: MicrobatchBound) -> Floats:
-        """The exposed time inside layers. A critical path has at least an even share of them."""
-        passes = self.stack.main_layers / grids.pp * self._microbatches(layout, grids)
-        return np.asarray(SLACK * passes * each.exposed_s)
-
-    def divides(self, layout: Layout, grids: Grids) -> NDArray[np.bool_]:
-        """For each choice of experts and each grid, whether the expert grid fills a stage."""
-        return np.asarray(grids.dp * (layout.tp * layout.cp) % self._expert_gpus == 0)
-
-    def state_bytes(self, layout: Layout, grids: Grids) -> Floats:
-        """For each choice of experts and each grid, the least state of a main layer on one GPU."""
-        each = [self._state_bytes(kind, layout, grids) for kind in self.stack.main_kinds]
-        return np.asarray(np.min(each, axis=0))
-
-    def has_room(
-        self, layout: Layout, grids: Grids, state_bytes: Floats, saved_bytes: float | Floats = 0.0
-    ) -> NDArray[np.bool_]:
-        """Whether the main layers fit if each keeps only its input, split over TP, beside one
-        layer's backward pass. `saved_bytes` is what a layer saves with no recompute."""
-        cost, pp = self.cost, grids.pp
-        tokens = cost.job.training.seq_len * layout.micro_batch / (layout.tp * layout.cp)
-        kept_bytes = 2 * tokens * cost.job.model.hidden
-        room_bytes = cost.limit_bytes - BACKWARD_SHARE * saved_bytes
-        if len(self.stack.counts) == 1:
-            room_bytes -= np.maximum(0.0, saved_bytes - kept_bytes)
-        # From the last rank up, 1, 2, ... microbatches wait. An integral bounds the sum over ranks.
-        waiting = np.minimum(pp, self._microbatches(layout, grids))
-        last_bytes, first_bytes = state_bytes + kept_bytes, state_bytes + waiting * kept_bytes
-        per_byte = 1 / last_bytes + np.log(first_bytes / last_bytes) / kept_bytes
-        held = room_bytes * (per_byte + (pp - waiting) / first_bytes)
-        fullest_fits = self._fullest(pp) * last_bytes <= room_bytes
-        return np.asarray(fullest_fits & (held >= self.stack.main_layers))
-
-    def _state_bytes(self, kind: LayerKind, layout: Layout, grids: Grids) -> Floats:
-        """Sharded all that it can be: only without a pipeline are weights and gradients too."""
-        split = kind.parameters(UNSPLIT.model_copy(update={"tp": layout.tp}))
-        dense = np.array([split.dense, split.trained_dense]).reshape(2, 1, 1)
-        expert = self._expert_parameters[kind]
-        own = (dense + expert * self._expert_gpus / layout.tp) / (grids.dp * layout.cp)
-        held, trained = np.where(grids.pp == 1, own, dense + expert)
-        sizes = self.cost.sizes(layout)
-        return np.asarray(held * sizes.weight + trained * sizes.gradient + own[1] * sizes.optimizer)
-
-    def _microbatches(self, layout: Layout, grids: Grids) -> Floats:
-        return np.asarray(self.cost.job.training.global_batch / layout.micro_batch / grids.dp)
-
-    def _fullest(self, pp: Ints) -> Floats:
-        """The main layers on the rank with the most."""
-        return np.asarray(np.ceil(self.stack.main_layers / pp))
+    def _time_s(self, price: Floats) -> Floats:
+        ep_s = (price[_EP_FORWARD] + price[_EP_BACKWARD]) * self._waited_share
+        return np.asarray(price[_FORWARD] + price[_BACKWARD] + price[_WAITED] + ep_s)
 
     def _piece(self, ops: Operations, piece: Sublayer, keys: list[str]) -> Floats:
-        """A piece's price under each choice of experts."""
+        """For each set of its modules that may be recomputed, none first: a piece's price under
+        each choice of experts."""
         layout = ops.layout
         key = (piece, ops.own_tokens, *(getattr(layout, name) for name in keys))
         if key not in self._prices:
-            if piece.layout_keys.isdisjoint(EXPERT_KEYS):
-                prices = [self._price(piece.work(ops), layout)] * len(self._choices)
-            else:
-                layouts = (with_experts(layout, choice) for choice in self._choices)
-                prices = [self._price(piece.work(self.cost.operations(x)), x) for x in layouts]
-            self._prices[key] = np.concatenate(prices, axis=1)
+            alike = piece.layout_keys.isdisjoint(EXPERT_KEYS)
+            choices = piece.recompute_choices(ops.training)
+            prices = []
+            for modules in itertools.product(*((None, *each) for each in choices)):
+                own = layout.model_copy(update={"recompute_modules": tuple(filter(None, modules))})
+                layouts = [own] if alike else [with_experts(own, each) for each in self._choices]
+                prices.append([self._piece_figures(piece, each) for each in layouts])
+            self._prices[key] = np.array(prices).swapaxes(1, 2)[..., self._place * (not alike)]
         return self._prices[key]
 
+    def _piece_figures(self, piece: Sublayer, layout: Layout) -> tuple[float, ...]:
+        ops = self.cost.operations(layout)
+        return *self._figures(piece.work(ops), layout), *piece.host_us(ops)
+
     def _price(self, work: Work, layout: Layout) -> Floats:
-        """Its whole time, the exposed part of that, and its saved bytes, as a column."""
-        waited_s = 0.0
-        for transfer in work.forward_transfers + work.backward_transfers:
-            hidden = layout.ep_overlap and transfer.group == "ep"
-            waited_s += exposed_s(
-                transfer._replace(window_s=np.inf) if hidden else transfer,
-                self.cost.ideal_route(layout, transfer.group),
-                self.cost.links,
-            )
-        total_s = work.forward_s + work.backward_s + waited_s
-        return np.array([total_s, waited_s, work.saved_bytes]).reshape(3, 1, 1)
+        return np.array([*self._figures(work, layout), 0.0, 0.0])[:, None]
+
+    def _figures(self, work: Work, layout: Layout) -> tuple[float, ...]:
+        links, waited_s, ep_s = self.cost.links, [], [0.0, 0.0]
+        for side, transfers in enumerate((work.forward_transfers, work.backward_transfers)):
+            for transfer in transfers:
+                route = self.cost.ideal_route(layout, transfer.group)
+                if transfer.group == "ep":
+                    ep_s[side] += transfer.bursts * burst_s(transfer, route, links)
+                else:
+                    waited_s.append(exposed_s(transfer, route, links))
+        return work.forward_s, work.backward_s, math.fsum(waited_s), *ep_s, work.saved_bytes

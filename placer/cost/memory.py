@@ -146,9 +146,16 @@ class Capacity:
     and its kind of recompute. Other layers are taken to weigh nothing."""
 
     def __init__(
-        self, paths: PathBounds, footprint: Footprint, blocks: Blocks, limit_bytes: float
+        self,
+        paths: PathBounds,
+        footprint: Footprint,
+        blocks: Blocks,
+        limit_bytes: float,
+        even: bool,
     ) -> None:
-        """`blocks` may be leaner than those timed, so as to stand for several sets of modules."""
+        """`blocks` may be leaner than those timed, so as to stand for several sets of modules.
+        `even` guesses at nearly even interleaved chunks, where each rank has a round in flight."""
+        self._even = even
         self.paths, self.footprint, self._layers = paths, footprint, paths.stack.main_layers
         main, full = paths.stack.main_kinds, footprint.layout.recompute == "full"
         self.state_bytes = min(sum(footprint.state(blocks.layer(k).parameters)) for k in main)
@@ -200,7 +207,7 @@ class Capacity:
         recompute, and at most the last figure whatever the time and the schedule."""
         paths, limits, flat = self.paths, [], self.paths.schedule(1)
         for rank, room_bytes in enumerate(self.room_bytes):
-            waiting = flat.in_flight(rank)
+            waiting = flat.in_flight(0 if self._even else rank)
             whole_bytes = self.state_bytes + waiting * self.saved_bytes
             freed_bytes = waiting * (self.saved_bytes - self.kept_bytes)
             bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0

@@ -113,6 +113,7 @@ class CostModel:
         keys = {key for part in self.stack.sublayers for key in part.layout_keys}
         self._block_key = operator.attrgetter(*keys.union(BLOCK_KEYS, ["recompute_modules"]))
         self._blocks: dict[object, Blocks] = {}
+        self._routes: dict[tuple[int, int], Route] = {}
         self._by_headroom = {headroom: self}
         self._least_imbalance = PLANNED_IMBALANCE if headroom and self.stack.has_experts else 1.0
 
@@ -175,16 +176,17 @@ class CostModel:
     def path_bounds(self, layout: Layout) -> PathBounds:
         return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout))
 
-    def capacity(self, quickest: Layout, leanest: Layout) -> Capacity:
+    def capacity(self, quickest: Layout, leanest: Layout, even: bool = False) -> Capacity:
         """It holds for every set of recomputed modules between those of the two layouts."""
         paths, footprint = self.path_bounds(quickest), self.footprint(quickest)
-        return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes)
+        return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes, even)
 
     def ideal_route(self, layout: Layout, group: GroupName) -> Route:
         """No placement on this hardware gives the group a better route."""
-        local = most_local_ranks(layout, group, self._domain_gpus)
-        ranks, node_gpus = group_ranks(layout, group), self.profile.gpus_per_node
-        return unshared_route(ranks, local, self._nics, node_gpus)
+        key = group_ranks(layout, group), most_local_ranks(layout, group, self._domain_gpus)
+        if key not in self._routes:
+            self._routes[key] = unshared_route(*key, self._nics, self.profile.gpus_per_node)
+        return self._routes[key]
 
     def straggling(self, gpus: int) -> float:
         """The factor on compute from waiting for the slowest of many GPUs."""
@@ -199,7 +201,7 @@ class CostModel:
         """What each GPU of one pipeline stage sends to the next. Without sequence parallelism every
         TP rank sends the whole activation, where older software sent a share and gathered it."""
         scattered = self.kernels.software.scatters_sends and not layout.sequence_parallel
-        return self.blocks(layout).ops.hidden_bytes / (layout.tp if scattered else 1)
+        return self.operations(layout).hidden_bytes / (layout.tp if scattered else 1)
 
     def update_s(self, layout: Layout, held: Parameters) -> float:
         overhead_s = self.profile.tuning.step_overhead_ms * 1000 * self.kernels.host_s_per_us

@@ -2,19 +2,22 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from placer.cost.chunks import Block, Blocks, Chunk, parameters_of
-from placer.cost.schedule import Floats, Schedule
+from placer.cost.schedule import Floats, Schedule, likely_interleaved_path_s
 from placer.cost.state import Parameters
 from placer.spec.layout import Layout
 from placer.spec.ranks import Ints
 
 SLACK = 1 - 1e-9
 """Keeps rounding from lifting a bound over the value that it bounds."""
+
+Family = Literal["flat", "interleaved", "likely"]
+"""Every split under 1F1B, every interleaved one, or the interleaved ones that are nearly even."""
 
 FORWARD, BACKWARD, SAVED, DENSE, EXPERT = range(5)
 """The rows of a block's figures: its passes' times, its saved bytes and its trained parameters."""
@@ -93,17 +96,16 @@ class PathBounds:
         self.again_s = min(again[kind].total_s - plain[kind].total_s for kind in counts)
         """What recomputing a layer adds."""
 
-    def of_any_schedule(self, rank_s: float) -> Iterator[tuple[PathBound, int | None]]:
-        """A bound for 1F1B, and one for all interleaved schedules if any is legal."""
-        yield self.of_schedule(rank_s, 1), 1
-        if self.pp > 1 and self.microbatches % self.pp == 0:
-            yield self.of_schedule(rank_s, None), None
-
-    def of_schedule(self, rank_s: float, vpp: int | None) -> PathBound:
+    def of_schedule(self, rank_s: float, vpp: int | None, likely: bool = False) -> PathBound:
+        """A `likely` path is a guess for nearly even splits, and no bound."""
         # The most chunks leave the least bubble.
         schedule = self._flat if vpp == 1 else self.schedule(vpp or len(self.stack.kinds) + 2)
-        rank_s = max(rank_s, self.even_s)
-        return self.parted(float(schedule.least_path_s(self.total_s, rank_s, self.any_layer_s)))
+        rank_s, total_s, pp = max(rank_s, self.even_s), self.total_s, self.pp
+        if not likely:
+            return self.parted(float(schedule.least_path_s(total_s, rank_s, self.any_layer_s)))
+        chunk_s = max(self.layer_s, rank_s / schedule.vpp)
+        path_s = likely_interleaved_path_s(pp, self.microbatches, total_s, rank_s, chunk_s)
+        return self.parted(float(path_s))
 
     def parted(self, total_s: float) -> PathBound:
         """A path has compute and traffic in the shares that a pass through the model has."""

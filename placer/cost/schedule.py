@@ -19,6 +19,9 @@ Floats = NDArray[np.float64]
 
 SIMULATED_ROUNDS = 8
 """Rounds of pp microbatches. Each further round is taken to add the mean of the last four."""
+TAPERED_SHARE = 0.75
+"""The share of an even split's bubble that is left when the ends are tapered. Linear programmes
+over splits in fractions of layers leave 75% to 85%. It guides the search, and enters no price."""
 
 
 class Passes(NamedTuple):
@@ -74,7 +77,8 @@ class Schedule(ABC):
     @property
     @abstractmethod
     def sends(self) -> tuple[int, int]:
-        """The sends on the critical path that block, and those that can run beside a pass."""
+        """The sends on the critical path that block, and those that can run beside a pass.
+        It takes arrays of pipelines too."""
 
     @property
     def unpaired_share(self) -> float:
@@ -197,7 +201,8 @@ class OneFOneB(Schedule):
 
     @property
     def sends(self) -> tuple[int, int]:
-        return 2 * (self.pp - 1) + min(self.pp - 1, 2) * (self.microbatches - 1), 0
+        neighbours = 1 * (self.pp > 1) + (self.pp > 2)
+        return 2 * (self.pp - 1) + neighbours * (self.microbatches - 1), 0
 
 
 def least_flat_path_s(pp: Any, microbatches: Any, total_s: Any, rank_s: Any) -> Any:
@@ -247,7 +252,8 @@ class Interleaved(Schedule):
     @property
     def sends(self) -> tuple[int, int]:
         pp, vpp = self.pp, self.vpp
-        return 2 * (vpp * pp - 1), 2 * max(0, self.microbatches * vpp - (vpp - 1) * pp - 1)
+        steady = self.microbatches * vpp - (vpp - 1) * pp - 1
+        return 2 * (vpp * pp - 1), 2 * steady * (steady > 0)
 
 
 def least_interleaved_path_s(
@@ -256,6 +262,15 @@ def least_interleaved_path_s(
     """`Interleaved.least_path_s`, for arrays too. The mean of the ranks' bounds has a bubble of
     about 3/8 pp chunks; less is certain, since ranks that wait less may take more layers."""
     return np.maximum(microbatches * rank_s, microbatches * total_s / pp + (pp - 2) * chunk_s / 4)
+
+
+def likely_interleaved_path_s(
+    pp: Any, microbatches: Any, total_s: Any, rank_s: Any, chunk_s: Any
+) -> Any:
+    """No bound, but what the best of the nearly even splits seldom beats. Where some ranks have
+    less to do, they absorb most of the bubble."""
+    bubble_s = TAPERED_SHARE * (pp - 1) * chunk_s
+    return np.maximum(microbatches * rank_s + bubble_s / 3, microbatches * total_s / pp + bubble_s)
 
 
 SCHEDULES = (OneFOneB, Interleaved)

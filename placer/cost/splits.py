@@ -10,14 +10,11 @@ from numpy.typing import NDArray
 
 from placer.cost.memory import Capacity
 from placer.cost.pipeline import BACKWARD, DENSE, EXPERT, FORWARD, SAVED, SLACK, Stages
-from placer.cost.schedule import Floats, Interleaved, OneFOneB, Schedule
+from placer.cost.schedule import TAPERED_SHARE, Floats, Interleaved, OneFOneB, Schedule
 from placer.cost.state import Parameters
 from placer.spec.ranks import Ints
 
 Bools = NDArray[np.bool_]
-
-LARGER_CHUNKS = (0, 1, 2, 4)
-"""The largest chunk is bounded in ranges, which start this far above the least that it can be."""
 
 
 class Weighed(NamedTuple):
@@ -45,9 +42,13 @@ class Splits(ABC):
         self._room_bytes = np.array(capacity.room_bytes) / SLACK
 
     @staticmethod
-    def of(capacity: Capacity, schedule: Schedule, fewest: int, most: int) -> "Splits":
-        kind = FlatSplits if isinstance(schedule, OneFOneB) else InterleavedSplits
-        return kind(capacity, schedule, fewest, most)
+    def of(
+        capacity: Capacity, schedule: Schedule, fewest: int, most: int, near_even: bool = False
+    ) -> "Splits":
+        kind = NearEvenSplits if near_even else InterleavedSplits
+        return (FlatSplits if isinstance(schedule, OneFOneB) else kind)(
+            capacity, schedule, fewest, most
+        )
 
     @property
     @abstractmethod
@@ -236,6 +237,8 @@ class InterleavedSplits(Splits):
     with the layers, the best loads are the cheapest entries of a table of ranks and layers."""
 
     schedule: Interleaved
+    larger_chunks: tuple[tuple[int, int], ...] = ((0, 0), (1, 1), (2, 3), (4, 1 << 20))
+    """The largest chunk is bounded in ranges, of so many layers above the least that it can be."""
 
     @cached_property
     def least_path_s(self) -> float:
@@ -305,8 +308,10 @@ class InterleavedSplits(Splits):
         """For each range of the largest chunk's layers, each rank, and 1, 2, ... layers on it: a
         bound on the path. `others` layers weigh nothing, but may be those that are recomputed."""
         paths, pp, vpp = self.paths, self.pp, self.vpp
-        low = -(-layer.layers // self.chunks) + np.array(LARGER_CHUNKS)[:, None, None]
-        high = np.append(low[1:] - 1, max(layer.layers, low.max())).reshape(low.shape)
+        low, high = (
+            -(-layer.layers // self.chunks) + np.array(self.larger_chunks).T[..., None, None]
+        )
+        high = np.minimum(high, np.maximum(layer.layers, low))
         rank = np.arange(pp)[:, None]
         held = np.arange(1, min(layer.layers, self.capacity.most_layers) + 1)
 
@@ -336,7 +341,24 @@ class InterleavedSplits(Splits):
         head_s = (rank == pp - 1) * paths.head.total_s
         own_s = own_s + head_s + (rank == 0) * (paths.embedding.total_s + first_s)
         total_s = paths.total_s + recomputed(layer.layers) * layer.again_s
+        return np.asarray(
+            np.where(
+                fits, self._paths_s(layer, others, held, (low, high), own_s, total_s), math.inf
+            )
+        )
 
+    def _paths_s(
+        self,
+        layer: _Layer,
+        others: int,
+        held: Ints,
+        largest: tuple[Ints, Ints],
+        own_s: Floats,
+        total_s: Floats,
+    ) -> Floats:
+        """The table's entries, from each rank's time for a microbatch and the whole model's."""
+        (low, high), vpp, rank = largest, self.vpp, np.arange(self.pp)[:, None]
+        head_s = (rank == self.pp - 1) * self.paths.head.total_s
         # The last chunk's layers trade one path against another, and are best near this count.
         turn = np.floor((held - (vpp - 1) * head_s / layer.time_s * 2) / (2 * vpp - 1))
         last = np.maximum(turn + np.arange(-1, 3)[:, None, None, None], held - (vpp - 1) * high)
@@ -347,5 +369,22 @@ class InterleavedSplits(Splits):
             for n in (last, other, low)
         )
         bubble_s = self.schedule.bubble_s(rank, last_s + head_s, other_s, largest_s).min(axis=0)
-        bounds_s = self.schedule.rank_bound_s(total_s, own_s, bubble_s)
-        return np.asarray(np.where(fits, bounds_s, math.inf))
+        return self.schedule.rank_bound_s(total_s, own_s, bubble_s)
+
+
+class NearEvenSplits(InterleavedSplits):
+    """Those whose chunks are nearly even. Its figures are guesses at their best, not bounds."""
+
+    larger_chunks = ((0, 1),)
+
+    def _paths_s(
+        self,
+        layer: _Layer,
+        others: int,
+        held: Ints,
+        largest: tuple[Ints, Ints],
+        own_s: Floats,
+        total_s: Floats,
+    ) -> Floats:
+        waited = np.arange(self.pp)[:, None] * TAPERED_SHARE / self.vpp
+        return np.asarray((self.schedule.microbatches + waited) * own_s)

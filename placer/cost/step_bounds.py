@@ -1,40 +1,44 @@
 """Lower bounds on a step: its critical path, and the update and the traffic that add to it."""
 
+import copy
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from placer.cost import gradients
 from placer.cost.model import CostModel, Workload
 from placer.cost.pipeline import PathBound, PathBounds
 from placer.cost.state import Parameters
-from placer.cost.traffic import Transfer, burst_s, interference
-from placer.fabric.routes import Routes
+from placer.cost.traffic import Transfer, burst_s, exposed_s, interference
+from placer.fabric.routes import Route, Routes
+from placer.spec.estimate import GroupName
 from placer.spec.layout import Layout
+
+WIDEST_WINDOW = 2
+"""Recompute lengthens the pass that hides an all-to-all by less than this factor."""
 
 
 class StepBound(NamedTuple):
-    """A lower bound under each objective."""
+    """A lower bound under each objective, or an array of them."""
 
-    step_s: float
-    exposed_s: float
+    step_s: Any
+    exposed_s: Any
 
 
 def on_ideal_routes(cost: CostModel, workload: Workload) -> StepBound:
     """A whole layout's price on routes that no placement betters."""
     routes = {group: cost.ideal_route(workload.layout, group) for group in workload.transfers}
-    return StepBound(workload.step_s(routes), workload.exposed_s(routes))
+    exposed_s = workload.exposed_s(routes)
+    return StepBound(workload.fixed_s + exposed_s, exposed_s)
 
 
 class _Traffic(NamedTuple):
-    whole_s: float
-    hidden_s: float
-    """What it costs even when there is compute enough to hide it all."""
+    """A step's, on some routes."""
 
-    def exposed_s(self, window_s: float) -> float:
-        if window_s >= self.whole_s:
-            return self.hidden_s
-        return self.whole_s - window_s * (1 - self.hidden_s / self.whole_s)
+    fixed_s: float
+    """What nothing can hide, and what these routes add inside layers."""
+    send_s: float
+    data_s: float
 
 
 class StepBounds:
@@ -54,63 +58,86 @@ class StepBounds:
         dense, expert = min(p.trained_dense for p in main), min(p.trained_expert for p in main)
         self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense, self._table)
         self._expert = max(mean.trained_expert, fullest * expert)
-        self._routes: Routes = {}
-        self._send = self._price([Transfer("pp", "send", cost.sent_bytes(layout))])
-        tied = cost.tied_transfers(self._sizes, self._table)
-        self._tied_s = self._price(tied).whole_s
         self._update_s = cost.update_s(layout, Parameters.all_trained(self._dense, self._expert))
-        fsdp = layout.sharding == "fsdp"
-        self._tail_s, self._data = self._each_microbatch() if fsdp else self._once_a_step()
+        self._chunk_s = cost.scheduling_s(layout, 1)
+        fixed, data = self._each_microbatch() if layout.sharding == "fsdp" else self._once_a_step()
+        fixed += cost.tied_transfers(self._sizes, self._table) if pp > 1 else ()
+        send = Transfer("pp", "send", cost.sent_bytes(layout))
+        self._transfers = fixed, [send], data
+        self._send_share, self._data_share = (interference(t, cost.links) for t in (send, data[0]))
+        self._traffics = [_Traffic(*(sum(map(self._ideal_s, each)) for each in self._transfers))]
         self._unhidden_s = 0.0
         """What a pipeline's passes would add if nothing ran beside their all-to-alls."""
-        for block, count in blocks.all_layers.blocks if layout.ep_overlap else ():
-            for transfer in (each for each in block.transfers if each.group == "ep"):
-                traffic = self._price([transfer.times(count * paths.microbatches / pp)])
-                window_s = count * paths.microbatches / pp * transfer.bursts * transfer.window_s
-                self._unhidden_s += traffic.whole_s - traffic.exposed_s(window_s)
+        for each in self._inside("ep") if layout.ep_overlap else ():
+            route = cost.ideal_route(layout, "ep")
+            self._unhidden_s += self._ideal_s(each) - exposed_s(each, route, cost.links)
+
+    def on(self, front: Sequence[Routes]) -> "StepBounds":
+        """The same bounds where any placement's routes are no better than one of these."""
+        parts: dict[tuple[GroupName, Route], list[float]] = {}
+        for routes in front:
+            parts |= {key: self._on_route(*key) for key in routes.items() if key not in parts}
+        sums = ([parts[key] for key in routes.items()] for routes in front)
+        other = copy.copy(self)
+        other._traffics = list({_Traffic(*map(sum, zip([0, 0, 0], *s, strict=True))) for s in sums})
+        return other
 
     def of_path(self, path: PathBound, vpp: int | None) -> StepBound:
         """A `vpp` of None stands for every interleaved schedule."""
-        layout, m, data = self.layout, self._paths.microbatches, self._data
+        layout, m = self.layout, self._paths.microbatches
         schedule = self._paths.schedule(vpp or 2)
         blocking, steady = schedule.sends
-        added_s = self._tail_s + self._tied_s
-        added_s += blocking * self._send.whole_s + steady * self._send.hidden_s
-        exposed_s = added_s + max(path.exposed_s, self.inside_s) + data.hidden_s
-
+        sends = blocking + steady * self._send_share
         # A slower chunk widens the window, but by no more than it lengthens the path.
         share = gradients.window_passes(layout, vpp, m) / (m * vpp) if vpp else layout.pp / m
-        added_s += data.exposed_s(path.total_s * min(1.0, share))
-        added_s += self._unhidden_s * schedule.unpaired_share
-        added_s += self._update_s + self.cost.scheduling_s(layout, vpp or 2)
-        return StepBound(path.total_s + path.compute_s * self._straggling + added_s, exposed_s)
+        window_s, kept = path.total_s * min(1.0, share), 1 - self._data_share
+        timed_s = least_s = math.inf
+        for fixed_s, send_s, data_s in self._traffics:
+            whole_s = fixed_s + sends * send_s + data_s
+            timed_s = min(timed_s, whole_s - kept * min(data_s, window_s))
+            least_s = min(least_s, whole_s - kept * data_s)
+        timed_s += self._unhidden_s * schedule.unpaired_share + self._update_s
+        timed_s += self._chunk_s * schedule.vpp + path.compute_s * self._straggling
+        return StepBound(path.total_s + timed_s, max(path.exposed_s, self.inside_s) + least_s)
 
-    def _once_a_step(self) -> tuple[float, _Traffic]:
+    def _on_route(self, group: GroupName, route: Route) -> list[float]:
+        links, ideal = self.cost.links, self.cost.ideal_route(self.layout, group)
+        times_s = [
+            sum(t.bursts * burst_s(t, route, links) for t in transfers if t.group == group)
+            for transfers in self._transfers
+        ]
+        for each in self._inside(group) if route != ideal else ():
+            widened = self.layout.ep_overlap and group == "ep"
+            widest = each._replace(window_s=each.window_s * (WIDEST_WINDOW if widened else 1))
+            times_s[0] += exposed_s(widest, route, links) - exposed_s(widest, ideal, links)
+        return times_s
+
+    def _inside(self, group: GroupName) -> Iterable[Transfer]:
+        """A group's traffic in the layers of a mean rank."""
+        passes, blocks = self._paths.microbatches / self.layout.pp, self._paths.blocks.all_layers
+        return (
+            t.times(n * passes) for b, n in blocks.blocks for t in b.transfers if t.group == group
+        )
+
+    def _once_a_step(self) -> tuple[list[Transfer], list[Transfer]]:
         """The traffic that nothing can hide, which is the embedding's, and the rest. No message is
         larger than a mean rank's parameters, and smaller ones cost no less for each byte."""
         layout, dense, expert = self.layout, self._mean.trained_dense, self._mean.trained_expert
         both = list(gradients.at_once(layout, self._sizes, dense, expert))
         shares = {"dp": (self._dense - self._table) / dense, "edp": self._expert / max(1, expert)}
-        tail = self._price(each.times(self._table / dense) for each in both if each.group == "dp")
-        return tail.whole_s, self._price(each.times(shares[each.group]) for each in both)
+        tail = [each.times(self._table / dense) for each in both if each.group == "dp"]
+        return tail, [each.times(shares[each.group]) for each in both]
 
-    def _each_microbatch(self) -> tuple[float, _Traffic]:
+    def _each_microbatch(self) -> tuple[list[Transfer], list[Transfer]]:
         paths, sizes = self._paths, self._sizes
         ends = gradients.fsdp_ends(sizes, paths.embedding, paths.head, paths.microbatches)
-        ends_s = sum(self._price([t])[bool(t.window_s)] for t in ends)
-        return ends_s, self._price(
+        links = self.cost.links
+        return [t.times(interference(t, links) if t.window_s else 1) for t in ends], [
             transfer.times(count * paths.microbatches)
             for kind, count in self.cost.stack.counts.items()
             for transfer in gradients.each_microbatch(sizes, paths.blocks.layer(kind))
-        )
+        ]
 
-    def _price(self, transfers: Iterable[Transfer]) -> _Traffic:
-        whole_s = hidden_s = 0.0
-        links = self.cost.links
-        for transfer in transfers:
-            if (group := transfer.group) not in self._routes:
-                self._routes[group] = self.cost.ideal_route(self.layout, group)
-            time_s = transfer.bursts * burst_s(transfer, self._routes[group], links)
-            whole_s += time_s
-            hidden_s += time_s * interference(transfer, links)
-        return _Traffic(whole_s, hidden_s)
+    def _ideal_s(self, transfer: Transfer) -> float:
+        route = self.cost.ideal_route(self.layout, transfer.group)
+        return transfer.bursts * burst_s(transfer, route, self.cost.links)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from placer.cost.estimate import stage_memory
-from placer.cost.layer_bounds import Grids, with_experts
+from placer.cost.grid_bounds import Grids
+from placer.cost.layer_bounds import with_experts
 from placer.cost.model import CostModel
 from placer.search.layout.space import Space
 from placer.spec.estimate import StageMemory

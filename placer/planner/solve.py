@@ -22,6 +22,7 @@ from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
 from placer.search.solver import Progress, Solution, quick_search, search
 from placer.spec.job import Job
+from placer.spec.layout import Layout
 from placer.spec.pins import Pins
 from placer.spec.plan import Objective, SolverReport
 from placer.trainers import cost_model
@@ -119,7 +120,7 @@ class Run:
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if cost := self.roomy_cost(sizes):
             placement = self.placement(objective, cost)
-            tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective)
+            tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective, placement.front)
             solution = search(tree, placement, top, self.progress)
             self._priced += tree.priced
         if solution is None:
@@ -143,7 +144,8 @@ class Run:
             bound_s=bound_s,
             objective=best.candidate.objective,
             layouts_priced=max(self._priced, 1),
-            stopped_early=bool(gap) and (solution.cut_short or self.clock.stopped),
+            stopped_early=bool(gap) and self.clock.stopped,
+            gap_cause=solution.gap_cause if solution.gap else None,
             headroom=self.headroom,
         )
         return assemble(solution.plans, report, pick)
@@ -157,20 +159,28 @@ class Run:
             return plan
         self.progress("weighing the headroom and the libraries")
         found: list[str] = []
+        near = [placed.candidate.workload.layout for placed in solution.plans]
         lacking = tuple(name for name in FUSED_DISPATCHERS if name not in plan.cluster.libraries)
         if lacking and cost.stack.has_experts and not cost.job.layout.dispatcher:
             pins = cost.job.layout.model_copy(update={"dispatcher": lacking})
-            if faster := self._under(best.value_s * (1 - LEAST_GAIN), cost, sizes, pins):
+            if faster := self._under(best.value_s * (1 - LEAST_GAIN), near, cost, sizes, pins):
                 found = list(library_hints(best.value_s, faster, lacking, LEAST_GAIN))
-        tight = cost.headroom and self._under(best.value_s, cost.with_headroom(0.0), sizes)
+        tight = cost.headroom and self._under(best.value_s, near, cost.with_headroom(0.0), sizes)
         if not self.clock.stopped:
             share = 1 - tight.value_s / best.value_s if tight else 0.0
             solver = solver.model_copy(update={"headroom_cost": share})
         return plan.model_copy(update={"solver": solver, "hints": [*found, *plan.hints]})
 
     def _under(
-        self, below_s: float, cost: CostModel, sizes: Sizes, pins: Pins | None = None
+        self,
+        below_s: float,
+        near: list[Layout],
+        cost: CostModel,
+        sizes: Sizes,
+        pins: Pins | None = None,
     ) -> Placed | None:
         placement = self.placement(cost=cost)
-        tree = LayoutTree(cost, Space(cost, sizes, placement.pools, pins), "step-time")
-        return quick_search(tree, placement, below_s)
+        tree = LayoutTree(
+            cost, Space(cost, sizes, placement.pools, pins), "step-time", placement.front
+        )
+        return quick_search(tree, placement, below_s, near)

@@ -2,32 +2,37 @@
 
 import heapq
 import math
-from collections.abc import Callable
 from decimal import ROUND_FLOOR, Context
 from typing import NamedTuple
 
 from placer.cost.pipeline import SLACK
 from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, is_below
-from placer.search.layout.frontier import Branch, Frontier
+from placer.search.layout.branch import Branch, in_order
+from placer.search.layout.frontier import Frontier
+from placer.search.layout.stages import neighbours
 from placer.search.layout.tree import LayoutTree
-from placer.search.placement.search import CLOSE_ENOUGH, PlacementSearch, close_gap
+from placer.search.placement.search import CLOSE_ENOUGH, WORTH_SEARCHING, PlacementSearch, close_gap
 from placer.search.placement.search import Progress as Progress
 from placer.spec.layout import Layout
+from placer.spec.plan import GapCause
 
 PROGRESS_EVERY = 500
-MOST_STEPS, STEPS_UNDER_A_LIMIT = 100_000, 2
-"""The search gives up its proof after this many branches and layouts, or so many times more under
-a time limit. That keeps its memory bounded."""
-MOST_LISTINGS, MOST_MISSES, MOST_MOVES = 400, 3, 6
-"""How often every split of a branch is listed, how often that may fail, and how many layers are
-then moved one at a time."""
+EXACT_STEPS, SOUGHT_SHARE = 2000, 0.004
+"""After this many branches and layouts, no gain under this share is sought."""
+FINDING_STEPS, PROVING_STEPS, STEPS_UNDER_A_LIMIT = 6000, 2000, 8
+"""The most steps spent on finding the best plan, then on interleaved splits that guesses passed
+over, and the factor on both under a time limit. That keeps memory bounded."""
+MOST_LISTINGS = 200
+"""How often every split of a branch is listed."""
+POLISHED, POLISH_SHARE, MOST_MOVES = 4, 0.03, 8
+"""So many layouts within this share of the best have single layers moved, at most so often."""
 RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
-RUNNER_UP_STEPS = 6000
+RUNNER_UP_STEPS = 600
 """The most steps spent on branches that cannot win."""
-HASTY_STEPS, HASTY_DISCOUNT = 600, 0.95
+HASTY_STEPS, HASTY_DISCOUNT = 200, 0.97
 """A search that is cut short takes these last steps, favouring depth, to reach whole layouts."""
-QUICK_STEPS, QUICK_SHARE = 3000, 0.001
+QUICK_STEPS, QUICK_SHARE = 400, 0.002
 """A quick search is cut short after these steps, and seeks no gain under this share."""
 
 
@@ -35,8 +40,8 @@ class Solution(NamedTuple):
     plans: list[Placed]
     """The best first, then the best found for other degrees."""
     bound_s: float
-    cut_short: bool = False
-    """Whether a limit or Ctrl-C ended the search."""
+    gap_cause: GapCause | None = None
+    """Where the least bound stands."""
 
     @property
     def gap(self) -> float:
@@ -55,9 +60,18 @@ def search(
     return _Search(tree, placement, top, progress).run()
 
 
-def quick_search(tree: LayoutTree, placement: PlacementSearch, below_s: float) -> Placed | None:
-    """A plan under `below_s`, near the best, with no proof. It answers what-if questions."""
-    return _Search(tree, placement, 1, lambda _: None).run_quickly(below_s)
+def quick_search(
+    tree: LayoutTree, placement: PlacementSearch, below_s: float, near: list[Layout]
+) -> Placed | None:
+    """A plan under `below_s`, with no proof, whose TP, CP and micro-batch are within a factor of
+    two of some layout's in `near`. It answers what-if questions."""
+
+    def is_near(root: Layout, other: Layout) -> bool:
+        ratios = root.tp / other.tp, root.cp / other.cp, root.micro_batch / other.micro_batch
+        return all(0.5 <= ratio <= 2 for ratio in ratios)
+
+    roots = [root for root in tree.roots() if any(is_near(root.layout, each) for each in near)]
+    return _Search(tree, placement, 1, lambda _: None).run_quickly(roots, below_s)
 
 
 class _Search:
@@ -65,145 +79,174 @@ class _Search:
         self, tree: LayoutTree, placement: PlacementSearch, top: int, progress: Progress
     ) -> None:
         self.tree, self.placement, self.top, self.progress = tree, placement, top, progress
+        self.clock = placement.clock
+        self.patience = STEPS_UNDER_A_LIMIT if self.clock.has_limit else 1
         self.best_of: dict[tuple[int, ...], Placed] = {}
         self.started: list[tuple[float, Placed]] = []
         """Each layout that has a placement, with its bound."""
         self.cutoff_s = math.inf
         """The value of the last of the top plans."""
         self.best_s = math.inf
-        self.unproved: list[tuple[float, int, Callable[[float], list[Branch] | None]]] = []
-        """The branches of which only promising splits were priced, as a heap by their bounds."""
-        self.popped = self.runner_up_steps = self.listings = 0
-        self.cut_short = self.hasty = False
+        self.unproved: list[tuple[float, int, Branch]] = []
+        """A heap of the branches kept for the proof, and of those in which only promising splits
+        were priced."""
+        self.popped, self._open_s = 0, math.inf
+        """The second is the bound on what the search for the best plan left open."""
 
     def run(self) -> Solution | None:
-        frontier, clock = Frontier(self.tree.roots()), self.placement.clock
-        self._explore(frontier)
-        split_bound_s = self._try_every_split()
+        frontier = Frontier(self.tree.roots())
+        self._find(frontier)
+        self._open_s = frontier.proved_s
+        self._polish()
+        split_bound_s = self._prove()
         if not self.best_of:
             return None
-        if is_below(split_bound_s, self.best_s):
-            self._try_neighbours()
         start = self._leaders()[0]
-        best, bound_s = close_gap(self.placement, self.started, start, self.progress)
+        best, placed_bound_s = close_gap(self.placement, self.started, start, self.progress)
         self.best_of[degrees(best.candidate.workload.layout)] = best
-        bound_s = min(frontier.bound_s, split_bound_s, bound_s, best.value_s)
-        is_cut = (self.cut_short or clock.stopped) and is_below(bound_s, best.value_s)
-        return Solution(self._leaders(), bound_s, is_cut)
+        causes: tuple[GapCause, ...] = ("layouts", "splits", "placement")
+        bounds_s = self._open_s, split_bound_s, placed_bound_s
+        bound_s, cause = min(zip(bounds_s, causes, strict=True))
+        return Solution(self._leaders(), min(bound_s, best.value_s), cause)
 
-    def _explore(self, frontier: Frontier) -> None:
-        clock = self.placement.clock
-        while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
-            could_win = not is_below(self.best_s, frontier.bound_s)
-            most_steps = MOST_STEPS * (STEPS_UNDER_A_LIMIT if clock.has_limit else 1)
-            if clock.is_up() or (could_win and self.steps >= most_steps):
-                self.cut_short = True
-            if self.cut_short or (self.runner_up_steps >= RUNNER_UP_STEPS and not could_win):
-                if not self.hasty:
-                    self._finish_hastily(frontier)
-                return
-            self.runner_up_steps += not could_win
-            self._step(frontier)
-
-    def _try_every_split(self) -> float:
-        """Price every split that could win, where they are few enough. Returns the bound on the
-        rest. Past the first branch that has too many, others could not raise that bound."""
-        bound_s, misses = math.inf, 0
-        while self.unproved and is_below(self.unproved[0][0], self.best_s):
-            least_s, _, rest = heapq.heappop(self.unproved)
-            is_spent = self.cut_short or misses >= MOST_MISSES or self.listings >= MOST_LISTINGS
-            if self.best_of and is_spent:
-                return min(bound_s, least_s)
-            self.listings += 1
-            if (found := rest(self.best_s - least_s)) is None:
-                bound_s, misses = min(bound_s, least_s), misses + 1
-            else:
-                self._take(found)
-        return bound_s
-
-    def _try_neighbours(self) -> None:
-        """Move single layers of the best plan's split for as long as that helps."""
-        for _ in range(MOST_MOVES):
-            best_s, layout = self.best_s, self._leaders()[0].candidate.workload.layout
-            if self.cut_short or self.tree.space.pins.stage_layers or layout.pp == 1:
-                return
-            self._take(self.tree.neighbours(layout))
-            if not is_below(self.best_s, best_s):
-                return
-
-    def _take(self, wholes: list[Branch]) -> None:
-        """Place those of these whole layouts that could win."""
-        for branch in wholes:
-            if branch.workload and is_below(branch.bound_s, self.best_s):
-                candidate = self.placement.candidate(branch.workload)
-                if is_below(bound_s := self.placement.bound_s(candidate), self.best_s):
-                    self._place(candidate, max(bound_s, branch.bound_s))
-        self.cut_short = self.cut_short or self.placement.clock.is_up()
-
-    def run_quickly(self, below_s: float) -> Placed | None:
-        frontier, self.cutoff_s, self.best_s = Frontier(self.tree.roots()), below_s, below_s
-        while frontier and frontier.bound_s * (1 + QUICK_SHARE) < self.best_s:
-            if self.placement.clock.is_up() or self.steps >= QUICK_STEPS + HASTY_STEPS:
+    def run_quickly(self, roots: list[Branch], below_s: float) -> Placed | None:
+        frontier, self.cutoff_s, self.best_s = Frontier(roots), below_s, below_s
+        while frontier.bound_s * (1 + QUICK_SHARE) < self.best_s and not self.clock.is_up():
+            if self.steps >= QUICK_STEPS:
+                self._finish_hastily(frontier, needs_one=False)
                 break
-            if self.steps >= QUICK_STEPS and not self.hasty:
-                self.hasty = True
-                frontier.hurry(HASTY_DISCOUNT)
             self._step(frontier)
+        self._polish(1)
         return next((best for best in self._leaders() if is_below(best.value_s, below_s)), None)
 
     @property
     def steps(self) -> int:
         return self.popped + self.tree.priced
 
-    def _finish_hastily(self, frontier: Frontier) -> None:
-        self.hasty, last = True, self.steps + HASTY_STEPS
-        frontier.hurry(HASTY_DISCOUNT)
-        while frontier and (self.steps < last or not self.best_of):
+    def _could_win(self, bound_s: float) -> bool:
+        sought = SOUGHT_SHARE if self.steps > EXACT_STEPS * self.patience else 0.0
+        return is_below(bound_s * (1 + sought), self.best_s)
+
+    def _find(self, frontier: Frontier) -> None:
+        runner_up_steps = 0
+        while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
+            if self._could_win(frontier.bound_s):
+                is_spent = self.steps >= FINDING_STEPS * self.patience
+            else:
+                is_spent = (runner_up_steps := runner_up_steps + 1) > RUNNER_UP_STEPS
+            if is_spent or self.clock.is_up():
+                self._finish_hastily(frontier, needs_one=True)
+                return
             self._step(frontier)
+
+    def _finish_hastily(self, frontier: Frontier, *, needs_one: bool) -> None:
+        last = self.steps + HASTY_STEPS
+        frontier.hurry(HASTY_DISCOUNT)
+        while frontier and (self.steps < last or (needs_one and not self.best_of)):
+            self._step(frontier)
+
+    def _polish(self, most: int = POLISHED) -> None:
+        """Move single layers in the best few layouts, for as long as that helps."""
+        close = {
+            (degrees(layout), layout.vpp): placed
+            for _, placed in sorted(self.started, key=lambda entry: -entry[1].value_s)
+            if placed.value_s < self.best_s * (1 + POLISH_SHARE)
+            and (layout := placed.candidate.workload.layout).pp > 1
+            and not self.tree.space.pins.stage_layers
+        }
+        for start in sorted(close.values(), key=lambda placed: placed.value_s)[:most]:
+            placed = start
+            for _ in range(MOST_MOVES):
+                if self.clock.is_up() or (moved := self._best_neighbour(placed)) is None:
+                    break
+                placed = moved
+            if placed is not start:
+                self._record(placed, self.placement.bound_s(placed.candidate))
+
+    def _best_neighbour(self, placed: Placed) -> Placed | None:
+        """On the same nodes, which give it the same routes."""
+        found = (
+            Placed.of(self.placement.candidate(branch.workload), placed.nodes, placed.routes)
+            for branch in neighbours(self.tree, placed.candidate.workload.layout)
+            if branch.workload
+        )
+        best = min(found, key=lambda each: each.value_s, default=placed)
+        return best if is_below(best.value_s, placed.value_s) else None
+
+    def _prove(self) -> float:
+        """Price every split that could win, least bound first, until a branch has too many: others
+        could not raise the bound past that one's. Returns the bound on those that are left."""
+        frontier, listings, least_s = Frontier([]), 0, math.inf
+        last = self.steps + PROVING_STEPS * self.patience
+        while True:
+            bound_s = min(frontier.bound_s, self.unproved[0][0] if self.unproved else math.inf)
+            is_spent = self.steps >= last or listings >= MOST_LISTINGS * self.patience
+            is_spent = is_spent or least_s < math.inf or self.clock.is_up()
+            if not self._could_win(bound_s) or (is_spent and self.best_of):
+                return min(bound_s, least_s)
+            if frontier.bound_s == bound_s:
+                self._step(frontier)
+                continue
+            branch = heapq.heappop(self.unproved)[2]
+            if branch.rest is None:
+                frontier.add([branch._replace(for_proof=False)], branch)
+            elif (wholes := branch.rest(self.best_s - bound_s)) is None:
+                least_s = min(least_s, bound_s)
+            else:
+                listings += 1
+                frontier.add(wholes, branch)
 
     def _step(self, frontier: Frontier) -> None:
         branch = frontier.pop()
         self.popped += 1
-        if self.popped % PROGRESS_EVERY == 0 and not self.hasty:
-            self.progress(f"searching layouts: {self.tree.priced} priced{self._shown(branch)}")
+        if self.popped % PROGRESS_EVERY == 0:
+            self.progress(
+                f"searching layouts: {self.tree.priced} priced{self._shown(frontier, branch)}"
+            )
         if self._is_settled(branch):
             return
         candidate = branch.workload and self.placement.candidate(branch.workload)
-        # It waits once more, at its bound on this cluster's routes.
-        bound_s = self.placement.bound_s(candidate) * SLACK if candidate else 0.0
-        if bound_s > branch.bound_s * (1 + TOLERANCE):
-            if bound_s < math.inf:
-                more_s = branch.routes_more_s + bound_s - branch.bound_s
-                frontier.add([branch._replace(bound_s=bound_s, routes_more_s=more_s)], branch)
+        bound_s = self.placement.bound_s(candidate) if candidate else 0.0
+        if bound_s * SLACK > branch.bound_s * (1 + TOLERANCE):
+            # It waits once more, at its bound on this cluster's routes.
+            frontier.add(in_order([branch._replace(bound_s=bound_s * SLACK)]), branch)
+        elif branch.for_proof:
+            heapq.heappush(self.unproved, (branch.bound_s, self.popped, branch))
         elif branch.grow is not None:
             frontier.add(branch.grow(), branch)
             if branch.rest:
-                heapq.heappush(self.unproved, (branch.bound_s, self.popped, branch.rest))
+                heapq.heappush(self.unproved, (branch.bound_s, self.popped, branch))
         elif candidate:
-            self._place(candidate, max(bound_s / SLACK, branch.bound_s))
+            self._place(candidate, bound_s if branch.guessed else max(bound_s, branch.bound_s))
 
-    def _shown(self, branch: Branch) -> str:
+    def _shown(self, frontier: Frontier, branch: Branch) -> str:
         """The bound so far, rounded down. No later work can lower it."""
         others_s = [each[0] for each in self.unproved[:1]] + [each[0] for each in self.started]
-        floor = Context(4, ROUND_FLOOR).create_decimal(min([branch.bound_s, *others_s]))
-        return f", none under {floor:f} s"
+        least_s = min([branch.bound_s, frontier.bound_s, self._open_s, *others_s])
+        return f", none under {Context(4, ROUND_FLOOR).create_decimal(least_s):f} s"
 
     def _is_settled(self, branch: Branch) -> bool:
         """Whether nothing below it can win, or much improve a runner-up."""
-        if branch.likely_s <= self.best_s * (1 + TOLERANCE):
+        if branch.bound_s <= self.best_s * (1 + TOLERANCE):
             return False
         known = self.best_of.get(degrees(branch.layout)) if branch.has_degrees else None
         to_beat_s = min(self.cutoff_s, known.value_s / (1 + RUNNER_UP_SHARE) if known else math.inf)
-        return branch.likely_s > to_beat_s
+        return branch.bound_s > to_beat_s
 
     def _place(self, candidate: Candidate, bound_s: float) -> None:
         # A layout that cannot win needs only a placement that is good enough to rank it.
         leading = bound_s < self.best_s
         placed = self.placement.start(candidate, bound_s * (1 if leading else 1 + CLOSE_ENOUGH))
-        check_bound(bound_s, placed.value_s, candidate.workload.layout)
+        if leading and placed.value_s > bound_s * (1 + WORTH_SEARCHING):
+            # This tightens every later bound on layouts with the same traffic too.
+            bound_s = max(bound_s, self.placement.thorough_bound_s(candidate))
+        self._record(placed, bound_s)
+
+    def _record(self, placed: Placed, bound_s: float) -> None:
+        layout = placed.candidate.workload.layout
+        check_bound(bound_s, placed.value_s, layout)
         self.started.append((bound_s, placed))
-        key = degrees(candidate.workload.layout)
-        if placed.beats(self.best_of.get(key)):
+        if placed.beats(self.best_of.get(key := degrees(layout))):
             self.best_of[key], self.best_s = placed, min(self.best_s, placed.value_s)
             if len(self.best_of) >= self.top:
                 self.cutoff_s = self._leaders()[-1].value_s

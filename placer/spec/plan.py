@@ -11,6 +11,9 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout
 
 Objective = Literal["step-time", "exposed-comm"]
+GapCause = Literal["layouts", "splits", "placement"]
+"""Where the least bound stands: on layouts not yet reached, on splits of the layers that are too
+many to price, or on the placements of a layout."""
 
 
 class SolverReport(Spec):
@@ -24,6 +27,8 @@ class SolverReport(Spec):
     layouts_priced: int
     stopped_early: bool = False
     """Whether a time limit or Ctrl-C ended the search."""
+    gap_cause: GapCause | None = None
+    """None without a gap, and in a plan of an older release."""
     headroom: float | None = None
     """The share of usable memory that was to be left free. None in a plan of an older release."""
     headroom_cost: float | None = None

@@ -39,7 +39,8 @@ def least_below(branch, cost, objective, found):
         assert branch.bound_s == pytest.approx(least_s)
     else:
         below = list(branch.grow())
-        assert [b.likely_s for b in below] == sorted(b.likely_s for b in below), branch.grow
+        assert [b.bound_s for b in below] == sorted(b.bound_s for b in below), branch.grow
+        below = [each for each in below if not each.guessed]
         # Splits that are too many to list leave only the promising ones.
         below += (branch.rest and branch.rest(math.inf)) or []
         least_s = min((least_below(b, cost, objective, found) for b in below), default=math.inf)

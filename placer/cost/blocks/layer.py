@@ -1,6 +1,6 @@
 """A layer: a mixer and a feed-forward part, each between a norm and a residual."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from placer.cost.blocks.sublayer import Sublayer, norm_parameters
 from placer.cost.kernels import slower_of
@@ -52,25 +52,30 @@ def checkpointed(ops: Operations, work: Work) -> Work:
     return in_turn(work.recomputed(ops.hidden_bytes), Work(backward_s=stall_s))
 
 
-def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
-    """The GPU can go no faster than Python launches kernels, and waits when the host reads back."""
+def host_stretch(
+    ops: Operations, gpu_s: Any, own_us: Any, own_stall_us: Any, launches: float = 1.0
+) -> Any:
+    """The factor on a layer's passes, or on arrays of them. The GPU can go no faster than Python
+    launches kernels, and waits when the host reads back. `own_us` is what the sublayers add."""
     layout, kernels, tuning = ops.layout, ops.kernels, ops.kernels.tuning
     ring_blocks = layout.cp - 1 if layout.cp_comm == "p2p" else 0
     pieces = layout.tp if layout.tp_overlap else 0
     extra = ring_blocks * tuning.host_ring_share + pieces * tuning.host_overlap_share
     host_us = tuning.host_layer_us * (kernels.cast_launches + extra) * kernels.graphed_launches
-    stall_us = tuning.host_stall_share * host_us
-    host_us, stall_us = (us * ops.software.slowed(tuning.host_aging) for us in (host_us, stall_us))
-    modules = layout.recompute_modules
-    launched_again = int("layernorm" in modules)
-    for part in kind:
-        own_us, own_stall_us = part.host_us(ops)
-        host_us, stall_us = host_us + own_us, stall_us + own_stall_us
-        launched_again += sum(part.recompute_modules.get(module, 0) for module in modules)
-    host_us *= 1 + MODULE_LAUNCH_SHARE * launched_again
+    host_us *= ops.software.slowed(tuning.host_aging)
+    stall_s = (tuning.host_stall_share * host_us + own_stall_us) * kernels.host_s_per_us
+    host_s = (host_us + own_us) * launches * kernels.host_s_per_us
+    return (slower_of(gpu_s, host_s - stall_s) + stall_s) / gpu_s
+
+
+def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
+    modules = ops.layout.recompute_modules
+    own_us, own_stall_us = map(sum, zip(*(part.host_us(ops) for part in kind), strict=True))
+    again = ("layernorm" in modules) + sum(
+        part.recompute_modules.get(module, 0) for part in kind for module in modules
+    )
     gpu_s = work.forward_s + work.backward_s
-    host_s, stall_s = (us * kernels.host_s_per_us for us in (host_us, stall_us))
-    stretch = (slower_of(gpu_s, host_s - stall_s) + stall_s) / gpu_s
+    stretch = host_stretch(ops, gpu_s, own_us, own_stall_us, 1 + MODULE_LAUNCH_SHARE * again)
     return Work(work.forward_s * stretch, work.backward_s * stretch, *work[2:])
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from placer.cost.blocks.experts import EXPERT_KEYS
-from placer.cost.layer_bounds import Grids
+from placer.cost.grid_bounds import Grids
 from placer.cost.model import CostModel
 from placer.fabric.job_traffic import segment_nodes
 from placer.search.layout.legality import Legality

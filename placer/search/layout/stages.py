@@ -1,111 +1,127 @@
-"""Which splits of the layers to price: promising ones, their neighbours, or all that could win.
+"""The foot of the tree of layouts: whole layouts that differ only in their stage split."""
 
-Splits are the columns of an array, each the layers before every cut, from 0 to the model's depth.
-"""
-
+import itertools
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from placer.cost.splits import FlatSplits, InterleavedSplits, Splits
-from placer.spec.layout import even_stages
+from placer.cost.memory import Footprint
+from placer.cost.pipeline import SLACK, Stages
+from placer.cost.schedule import Floats
+from placer.cost.splits import Splits
+from placer.cost.step_bounds import StepBound, on_ideal_routes
+from placer.search.layout import listing
+from placer.search.layout.branch import Branch, Scope, in_order
+from placer.spec.layout import Layout
 from placer.spec.ranks import Ints
 
-MOST_LISTED = 20_000
-"""The listing of every split that could win is given up when it has this many beginnings."""
+MOST_SIMULATED_PASSES = 4_000_000
+"""For all the splits of one branch together."""
+MOST_NEIGHBOURS, PRICED_NEIGHBOURS, PRICED_PROMISING = 128, 6, 2
+FOREVER_S = 1e30
+"""Longer than any path, and less than the bound of a split that does not fit."""
 
 
-def as_cuts(splits: Sequence[Sequence[int]]) -> Ints:
-    return np.cumsum([(0, *split) for split in dict.fromkeys(map(tuple, splits))], axis=1).T
+def neighbours(scope: Scope, layout: Layout) -> list[Branch]:
+    """Whole layouts that differ from this one by a layer moved, and might be quicker."""
+    cost = scope.cost
+    count = (layout.recompute_layers or cost.job.model.layers) * (layout.recompute == "full")
+    schedule = cost.schedule(layout, layout.vpp)
+    splits = Splits.of(cost.capacity(layout, layout), schedule, count, count)
+    return Chooser(scope, splits, layout).neighbours()
 
 
-def promising(splits: Splits) -> Ints:
-    found = [even_stages(splits.layers, splits.chunks)]
-    if isinstance(splits, FlatSplits):
-        found += (_by_table(splits, evenly) for evenly in (False, True))
-    elif isinstance(splits, InterleavedSplits):
-        found += _in_rows(splits)
-    # A cut where no stage may start moves back to where one may.
-    starts = np.flatnonzero(splits.stack.may_start)
-    return np.asarray(starts[np.searchsorted(starts, as_cuts(found), side="right") - 1])
+class Chooser:
+    """The whole layouts below one that is decided but for its split of the layers."""
 
+    def __init__(self, scope: Scope, splits: Splits, layout: Layout) -> None:
+        self.scope, self.splits, self.layout, self.cost = scope, splits, layout, scope.cost
 
-def _by_table(splits: FlatSplits, evenly: bool) -> list[int]:
-    """A split that meets the bound. Each stage leaves the least to the rest, or is nearest even."""
-    start, split = 0, []
-    for rank, (starts, _, table_s) in enumerate(splits.tables):
-        bounds_s = table_s[start - starts[0]]
-        even = (splits.layers - start) / (splits.pp - rank)
-        off_even = np.abs(np.arange(len(bounds_s)) - even - 0.49)
-        within = bounds_s <= (splits.least_path_s if evenly else bounds_s.min())
-        split.append(int(np.where(within, off_even, np.inf).argmin()))
-        start += split[-1]
-    return split
+    def promising(self) -> list[Branch]:
+        """A few that fit, by a guess at their paths, since those are dear to find."""
+        splits, counts = self.splits, dict.fromkeys((self.splits.fewest, self.splits.most))
+        only = self.scope.space.pins.stage_layers or [splits.layers][: splits.chunks == 1]
+        if only:
+            return in_order(filter(None, (self._whole(only, count) for count in counts)))
+        cuts, guesses = listing.promising(splits), list[tuple[float, list[int], int]]()
+        for count in counts:
+            kept, paths_s = self._screened(cuts, count, FOREVER_S)
+            guesses += zip(paths_s.tolist(), np.diff(kept.T).tolist(), itertools.repeat(count))
+        wholes = (self._whole(split, count) for _, split, count in sorted(guesses))
+        return in_order(itertools.islice(filter(None, wholes), PRICED_PROMISING))
 
-
-def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
-    """The ranks' loads, dealt to their chunks so that neighbours in the model are alike: a step is
-    quickest if the chunks that run at one time take the same time. The lighter ones go first,
-    where activations wait longest and gradients are not hidden, or else at both ends."""
-    stack, pp, vpp = splits.stack, splits.pp, splits.vpp
-    only_leading = stack.leading_layers == splits.layers - stack.main_layers
-    chunk = np.arange(splits.chunks).reshape(vpp, pp)
-    orders = chunk, np.minimum(chunk, splits.chunks - 1 - chunk) + 0.5 * (chunk > pp)
-    head = round(splits.paths.head.total_s / splits.paths.layer_s)
-    for apart in {only_leading, only_leading and not stack.leading_layers}:
-        if (loads := splits.loads(apart)) is None:
-            continue
-        size = -(-loads.max() // vpp)
-        # The head takes the place of some layers in the last chunk.
-        places = min(head, size)
-        loads[-1] += places
-        for order in orders:
-            turn = np.argsort(np.argsort(-order, axis=0), axis=0)
-            spread = loads // vpp + (turn < loads % vpp)
-            packed = np.clip(loads - turn * max(size, -(-loads[-1] // vpp)), 0, None)
-            for rows in (
-                spread,
-                packed - np.clip(packed - max(size, -(-loads[-1] // vpp)), 0, None),
-            ):
-                split = rows.ravel().tolist()
-                split[0] += stack.leading_layers * apart
-                for _ in range(places):
-                    split[next(c for c in range(len(split) - 1, -1, -pp) if split[c])] -= 1
-                yield split
-
-
-def neighbours(split: Sequence[int]) -> Ints:
-    """The splits in which one chunk has a layer fewer, and another a layer more."""
-    sizes, moves = np.array(split), np.eye(len(split), dtype=np.int64)
-    moved = (sizes + moves[:, None] - moves[sizes > 0]).reshape(-1, len(split))
-    return np.vstack([np.zeros(len(moved), dtype=np.int64), moved.T.cumsum(axis=0)])
-
-
-def every(splits: Splits, most_s: float) -> Ints | None:
-    """Each split that may fit and may have a critical path of `most_s`, or None if too many do.
-    They are built a chunk at a time, and a beginning is dropped once it cannot be finished."""
-    cuts, starts = np.zeros((1, 1), dtype=np.int64), np.flatnonzero(splits.stack.may_start)
-    loads_s, rooms = np.zeros((2, splits.pp, 1))
-    loads_s[0] += splits.paths.embedding.total_s
-    loads_s[-1] += splits.paths.head.total_s
-    for chunk in range(splits.chunks):
-        rank, ends = chunk % splits.pp, starts[-1:] if chunk == splits.chunks - 1 else starts
-        # What no split can do is found once for each start, and not for each beginning.
-        start, end = (
-            each.ravel() for each in np.meshgrid(np.unique(cuts[-1]), ends, indexing="ij")
-        )
-        start, end = start[start <= end], end[start <= end]
-        own_s, room = splits.chunk_load(chunk, start, end)
-        alone_s = own_s * (np.arange(splits.pp) == rank)[:, None]
-        possible = (room <= 1) & splits.may_finish(chunk, start, end, alone_s, most_s)
-        start, end, own_s, room = start[possible], end[possible], own_s[possible], room[possible]
-        begun, run = np.nonzero(cuts[-1][:, None] == start)
-        loads_s, rooms = loads_s[:, begun], rooms[:, begun]
-        loads_s[rank] += own_s[run]
-        rooms[rank] += room[run]
-        kept = (rooms[rank] <= 1) & splits.may_finish(chunk, start[run], end[run], loads_s, most_s)
-        if np.count_nonzero(kept) > MOST_LISTED:
+    def every(self, room_s: float) -> list[Branch] | None:
+        """All that could be within `room_s` of the bound, or None if they are too many to price."""
+        splits = self.splits
+        most_s = splits.least_path_s + (room_s / self._per_path_s if self._per_path_s else math.inf)
+        most_s = min(most_s / SLACK, FOREVER_S)
+        if (cuts := listing.every(splits, most_s)) is None:
             return None
-        cuts = np.vstack([cuts[:, begun[kept]], end[run[kept]]])
-        loads_s, rooms = loads_s[:, kept], rooms[:, kept]
-    return cuts
+        largest = np.diff(cuts, axis=0).max(axis=0)
+        branches: list[Branch] = []
+        partly = range(splits.fewest, min(splits.most, int(largest.max(initial=0))))
+        for count in (*partly, splits.most):
+            chosen = cuts if count == splits.most else cuts[:, largest > count]
+            chosen, bounds_s = self._screened(chosen, count, most_s)
+            if len(bounds_s) * splits.schedule.simulated_passes > MOST_SIMULATED_PASSES:
+                return None
+            branches += self._undominated(chosen, count, most_s)
+        return in_order(branches)
+
+    def neighbours(self) -> list[Branch]:
+        splits, own = self.splits, self.layout.stage_layers
+        chunks = self.cost.blocks(self.layout).chunks(self.layout)
+        most_s = Stages.of(splits.schedule, chunks).path_s * (1 + 1 / splits.layers / splits.pp)
+        cuts, bounds_s = self._screened(listing.neighbours(own), splits.most, most_s)
+        most = min(MOST_NEIGHBOURS, MOST_SIMULATED_PASSES // splits.schedule.simulated_passes)
+        best = np.argsort(bounds_s, kind="stable")[:most]
+        found = self._undominated(cuts[:, best], splits.most, most_s)
+        return in_order(itertools.islice(found, PRICED_NEIGHBOURS))
+
+    @property
+    def _per_path_s(self) -> float:
+        """The least by which the objective rises for each second of the critical path."""
+        path = self.splits.paths.parted(1.0)
+        return float(self.scope.bound_s(StepBound(path.total_s, path.exposed_s)))
+
+    def _screened(self, cuts: Ints, count: int, most_s: float) -> tuple[Ints, Floats]:
+        """The splits that may fit and may be within `most_s`, each with a guess at its path."""
+        if not cuts.size:
+            return cuts, np.zeros(0)
+        weighed = self.splits.weigh(cuts, count)
+        chunk_s = weighed.forward_s + weighed.backward_s
+        kept = weighed.may_fit & (self.splits.schedule.split_bound_s(chunk_s) <= most_s)
+        return cuts[:, kept], self.splits.likely_path_s(chunk_s)[kept]
+
+    def _undominated(self, cuts: Ints, count: int, most_s: float) -> Iterator[Branch]:
+        """A split is left out if one that fits has no more of anything that a price depends on."""
+        if not cuts.size:
+            return
+        weighed = self.splits.weigh(cuts, count)
+        paths_s = self.splits.schedule.critical_path_s(weighed.forward_s, weighed.backward_s)
+        figures, is_open = np.vstack([paths_s, weighed.parameters]), paths_s <= most_s
+        for column in np.lexsort(figures[::-1]).tolist():
+            split = np.diff(cuts[:, column]).tolist() if is_open[column] else None
+            if split and (branch := self._whole(split, count, float(paths_s[column]))):
+                yield branch
+                is_open &= (figures < figures[:, [column]] * SLACK).any(axis=0)
+
+    def _whole(
+        self, split: Sequence[int], count: int, path_s: float | None = None
+    ) -> Branch | None:
+        cost, layout = self.cost, self.scope.space.staged(self.layout, split, count)
+        if layout is None:
+            return None
+        chunks = self.splits.paths.blocks.chunks(layout)
+        if not self._footprint.fits(chunks, cost.limit_bytes):
+            return None
+        self.scope.priced += 1
+        workload = cost.workload(layout, Stages.of(self.splits.schedule, chunks, path_s))
+        bound_s = self.scope.bound_s(on_ideal_routes(cost, workload))
+        return Branch(bound_s, layout, None, workload=workload)
+
+    @cached_property
+    def _footprint(self) -> Footprint:
+        return self.cost.footprint(self.layout)

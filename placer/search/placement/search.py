@@ -19,6 +19,7 @@ from placer.search.placement.heuristics.annealing import polish
 from placer.search.placement.heuristics.runs import reorder_runs
 from placer.search.placement.heuristics.tilings import tilings
 from placer.search.placement.pools import Pool, graded_pools
+from placer.spec.layout import Layout
 from placer.spec.plan import Objective
 from placer.spec.ranks import Ints
 
@@ -53,9 +54,11 @@ class PlacementSearch:
         return other
 
     def candidate(self, workload: Workload) -> Candidate:
-        if (key := traffic_key(workload.layout)) not in self._traffics:
-            self._traffics[key] = JobTraffic(self.cost.job.model, workload.layout, self.network)
-        return Candidate(self.cost, workload, self._traffics[key], self.objective)
+        return Candidate(self.cost, workload, self._traffic(workload.layout), self.objective)
+
+    def front(self, layout: Layout) -> list[Routes]:
+        """No placement has better routes than one of these. They are the tightest found so far."""
+        return self._front(self._traffic(layout), thorough=False)
 
     def bound_s(self, candidate: Candidate) -> float:
         """No placement costs less. It is infinite where the racks cannot hold the segments."""
@@ -65,14 +68,24 @@ class PlacementSearch:
         """A tighter bound, at several times the work."""
         return self._least_s(candidate, thorough=True)
 
-    def _least_s(self, candidate: Candidate, *, thorough: bool) -> float:
-        traffic = candidate.traffic
-        if (key := (traffic, thorough)) not in self._fronts:
+    def _traffic(self, layout: Layout) -> JobTraffic:
+        if (key := traffic_key(layout)) not in self._traffics:
+            self._traffics[key] = JobTraffic(self.cost.job.model, layout, self.network)
+        return self._traffics[key]
+
+    def _front(self, traffic: JobTraffic, *, thorough: bool) -> list[Routes]:
+        if (key := (traffic, thorough or (traffic, True) in self._fronts)) not in self._fronts:
             pools = self._pools_for(traffic)
             fronts = (route_front(traffic, pool, thorough=thorough) for pool in pools)
             self._fronts[key] = list(itertools.chain.from_iterable(fronts))
-        term_s = functools.cache(candidate.term_s)
-        sums_s = (sum(itertools.starmap(term_s, routes.items())) for routes in self._fronts[key])
+        return self._fronts[key]
+
+    def _least_s(self, candidate: Candidate, *, thorough: bool) -> float:
+        term_s, front = (
+            functools.cache(candidate.term_s),
+            self._front(candidate.traffic, thorough=thorough),
+        )
+        sums_s = (sum(itertools.starmap(term_s, routes.items())) for routes in front)
         return candidate.fixed_s + min(sums_s, default=math.inf)
 
     def start(self, candidate: Candidate, enough_s: float = 0.0) -> Placed:

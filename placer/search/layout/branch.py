@@ -1,0 +1,52 @@
+"""A branch of the tree of layouts, and what all the branches of one tree share."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from placer.cost.model import CostModel, Workload
+from placer.cost.pipeline import SLACK
+from placer.cost.step_bounds import StepBound
+from placer.fabric.routes import Routes
+from placer.search.layout.space import Space
+from placer.spec.layout import Layout
+from placer.spec.plan import Objective
+
+
+class Branch(NamedTuple):
+    """All layouts that agree with `layout` in the decisions made so far."""
+
+    bound_s: float
+    layout: Layout
+    grow: Callable[[], Iterable["Branch"]] | None
+    """Its sub-branches, least bound first. None for a whole layout, which fits in memory."""
+    has_degrees: bool = True
+    workload: Workload | None = None
+    """A whole layout's, or one that costs no more than any below, on any routes."""
+    rest: Callable[[float], list["Branch"] | None] | None = None
+    """If `grow` gives only the promising layouts, this gives all that could be within so many
+    seconds of the bound, or None if they are too many."""
+    guessed: bool = False
+    """Whether `bound_s`, here and below, is a guess. Another branch bounds the same layouts."""
+    for_proof: bool = False
+    """Whether it can wait until the best plan is known, since a guessed branch stands in for it."""
+
+
+def in_order(branches: Iterable[Branch]) -> list[Branch]:
+    """Least bound first, without those that cannot fit."""
+    return sorted((b for b in branches if b.bound_s < math.inf), key=lambda b: b.bound_s)
+
+
+@dataclass
+class Scope:
+    cost: CostModel
+    space: Space
+    objective: Objective
+    front: Callable[[Layout], list[Routes]] | None
+    """Routes that no placement of a layout on the cluster's nodes beats."""
+    priced: int = 0
+    """Whole layouts so far."""
+
+    def bound_s(self, bound: StepBound) -> Any:
+        return SLACK * (bound.step_s if self.objective == "step-time" else bound.exposed_s)
