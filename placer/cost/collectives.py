@@ -1,5 +1,6 @@
 """The time of one collective on one route, after NCCL's algorithms."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -86,6 +87,7 @@ class Links:
         self._nvlink_step_s = tuning.nvlink_step_us * nvlink_us
         self._leaf_step_s = (tuning.rdma_step_us if rdma else tuning.tcp_step_us) * network_us
         self._leaf_step_s = max(self._leaf_step_s, self._nvlink_step_s)
+        self._time_s = functools.lru_cache(maxsize=20_000)(self._collective_s)
         self._tier_s = TIER_LATENCY_S[fabric.kind] * tuning.network_latency_scale
 
     def time_s(
@@ -101,6 +103,16 @@ class Links:
         GPU or NVLink domain, however many of its experts are there."""
         if route.ranks == 1 or buffer_bytes <= 0:
             return 0.0
+        return self._time_s(collective, buffer_bytes, route, in_network, routing)
+
+    def _collective_s(
+        self,
+        collective: Collective,
+        buffer_bytes: float,
+        route: Route,
+        in_network: bool,
+        routing: Routing,
+    ) -> float:
         if collective == "send":
             return self._protocol_s(
                 route, self._step_s(route), buffer_bytes / self._send_bytes_per_s(route)

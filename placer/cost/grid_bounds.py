@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from placer.cost import gradients
 from placer.cost.blocks.sublayer import UNSPLIT
 from placer.cost.collectives import LARGE_BYTES
-from placer.cost.layer_bounds import MicrobatchBound
+from placer.cost.layer_bounds import LayerBounds, MicrobatchBound
 from placer.cost.memory import BACKWARD_SHARE
 from placer.cost.model import CostModel
 from placer.cost.pipeline import SLACK, Family
@@ -26,14 +26,17 @@ from placer.cost.schedule import (
 from placer.cost.state import Parameters
 from placer.cost.step_bounds import StepBound
 from placer.cost.traffic import Transfer, burst_s
-from placer.fabric.routes import Route
+from placer.fabric.routes import Leaves, Route
 from placer.spec.estimate import GroupName
 from placer.spec.layout import PP_THEN_DP, Layout, Sharding
 from placer.spec.ranks import Ints
 
 Bools = NDArray[np.bool_]
 
-FIRST_RANKS = np.array([0.3, 0.6, 1.0])[:, None, None]
+BYTE_PRICES = np.array([0.05, 0.3, 0.8])[:, None]
+"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes. Full recompute frees
+them at about a third; the others are for cheap modules, and for long sequences."""
+FIRST_RANKS = np.array([0.5, 1.0])[:, None, None]
 """The shares of a pipeline, from its first rank, of which each is in turn held to its memory."""
 
 
@@ -50,8 +53,11 @@ class Grids(NamedTuple):
 class GridBounds:
     """What a job's grids share: the parameters of a main layer, and the speed of the links."""
 
-    def __init__(self, cost: CostModel, expert_choices: Sequence[Layout]) -> None:
-        self.cost, self.stack = cost, cost.stack
+    def __init__(
+        self, cost: CostModel, expert_choices: Sequence[Layout], leaves: Leaves | None
+    ) -> None:
+        self.cost, self.stack, self._leaves = cost, cost.stack, leaves
+        self.layers = LayerBounds(cost, expert_choices)
         self.expert_gpus = np.array([each.etp * each.ep for each in expert_choices])
         shares = [[k.parameters(each) for each in expert_choices] for k in self.stack.main_kinds]
         self.expert = np.min([[(p.expert, p.trained_expert) for p in k] for k in shares], axis=0).T
@@ -123,7 +129,10 @@ class GridBounds:
         keys = (
             {"tp": stride, "dp": ranks} if group == "dp" else {"ep": stride, "dp": stride * ranks}
         )
-        return self._route_s(group, self.cost.ideal_route(UNSPLIT.model_copy(update=keys), group))
+        route = self.cost.ideal_route(UNSPLIT.model_copy(update=keys), group)
+        if self._leaves:
+            route = route._replace(uplink_bytes_per_s=self._leaves.ring_bytes_per_s(stride, ranks))
+        return self._route_s(group, route)
 
     def _route_s_per_parameter(self, group: GroupName, route: Route) -> tuple[float, float]:
         def under(sharding: Sharding) -> float:
@@ -151,6 +160,9 @@ class Rows:
         fits = bounds.has_room(layout, Grids(pp, dp), state_bytes, each.saved_bytes[choice])
         self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp[fits], dp[fits])
         self._each, self._state_bytes = each.of(self.choice), state_bytes[fits]
+        s_per_byte = BYTE_PRICES * (each.layer_s / each.saved_bytes)
+        self._s_per_byte = s_per_byte[:, self.choice]
+        self._priced_s = bounds.layers.priced_s(layout, s_per_byte)[:, self.choice]
         self.microbatches = bounds.microbatches(layout, self.grids)
         self.inside_s = bounds.by_traffic_s(layout, self.grids, self._each.exposed_s)
 
@@ -159,9 +171,9 @@ class Rows:
         cost, each, pp, m = self._cost, self._each, self.grids.pp, self.microbatches
         schedule = (OneFOneB if family == "flat" else Interleaved)(pp, 1 + (family != "flat"), m)  # type: ignore[arg-type]
         if family == "flat":
-            path_s = least_flat_path_s(pp, m, each.total_s, self._rank_s)
+            path_s = least_flat_path_s(pp, m, each.total_s, self._rank_s(1))
         elif family == "interleaved":
-            path_s = least_interleaved_path_s(pp, m, each.total_s, self._rank_s, each.layer_s)
+            path_s = least_interleaved_path_s(pp, m, each.total_s, self._rank_s(2), each.layer_s)
         else:
             rank_s = self._recomputing_s(pp, *[np.minimum(pp, m)] * 2)
             path_s = likely_interleaved_path_s(pp, m, each.total_s, rank_s, each.layer_s)
@@ -193,22 +205,22 @@ class Rows:
             np.max([each.total_s / pp, fullest * each.layer_s, last_s, each.head_s], 0)
         )
 
-    @cached_property
-    def _rank_s(self) -> Floats:
+    def _rank_s(self, rise: int) -> Floats:
+        """Each rank from the last has `rise` more microbatches in flight, up to a round."""
         pp, m = self.grids.pp, self.microbatches
-        first = np.ceil(FIRST_RANKS * pp)
-        return self._recomputing_s(first, np.minimum(m, pp), np.minimum(m, pp - first + 1))
+        first, most = np.ceil(FIRST_RANKS * pp), np.minimum(m, pp)
+        return self._recomputing_s(first, most, np.minimum(most, rise * (pp - first) + 1))
 
     def _recomputing_s(self, ranks: Any, most_waiting: Any, fewest_waiting: Any) -> Floats:
         """The slowest rank's time when the first `ranks` recompute what they must to fit.
 
         With w microbatches in flight and a price p on bytes, a rank given time t holds at most
         (w t + p room) / (w priced + p state) layers. The two outer ranks' mean bounds the rest."""
-        each, price = self._each, self._each.s_per_byte
+        each, price = self._each, self._s_per_byte
         room_s = price * (self._cost.limit_bytes - BACKWARD_SHARE * each.saved_bytes)
         state_s = price * self._state_bytes
-        first = ranks / 2 / (most_waiting * each.priced_s + state_s)
-        last = ranks / 2 / (fewest_waiting * each.priced_s + state_s)
+        first = ranks / 2 / (most_waiting * self._priced_s + state_s)
+        last = ranks / 2 / (fewest_waiting * self._priced_s + state_s)
         per_s = (
             first * most_waiting + last * fewest_waiting + (self.grids.pp - ranks) / each.layer_s
         )

@@ -11,18 +11,16 @@ from placer.cost.blocks import ends
 from placer.cost.blocks.experts import EXPERT_KEYS
 from placer.cost.blocks.layer import LayerKind, host_stretch, norm_and_residual
 from placer.cost.blocks.stack import flops_per_token
-from placer.cost.blocks.sublayer import Sublayer
+from placer.cost.blocks.sublayer import UNSPLIT, Sublayer
 from placer.cost.model import CostModel
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.schedule import Floats
 from placer.cost.traffic import burst_s, exposed_s
-from placer.spec.layout import Layout
+from placer.spec.layout import Layout, RecomputeModule
+from placer.spec.units import US
 
 FLOP_SHARE = 0.99
 """The count of FLOPs takes every parameter for a GEMM's, and a few are norms and biases."""
-BYTE_PRICES = np.array([0.05, 0.3, 0.8])[:, None]
-"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes. Full recompute frees
-them at about a third; the others are for cheap modules, and for long sequences."""
 
 _FORWARD, _BACKWARD, _WAITED, _EP_FORWARD, _EP_BACKWARD, _SAVED, _HOST, _STALL = range(8)
 
@@ -43,9 +41,6 @@ class MicrobatchBound(NamedTuple):
     """What EP overlap spares it."""
     saved_bytes: Floats
     """With no recompute."""
-    s_per_byte: Floats
-    priced_s: Floats
-    """A row for each of `s_per_byte`: the least of its time plus its saved bytes at that price."""
 
     def of(self, choices: Any) -> "MicrobatchBound":
         return MicrobatchBound(*(each[..., choices] for each in self))
@@ -68,6 +63,14 @@ class LayerBounds:
             kind: [(each, sorted(each.layout_keys)) for part in kind for each in part.pieces()]
             for kind in self.stack.counts
         }
+        ops = cost.operations(UNSPLIT)
+        self._host_s = 0.0
+        for kind, count in self.stack.counts.items():
+            own_us = min(
+                sum(part.host_us(cost.operations(each))[0] for part in kind)
+                for each in expert_choices
+            )
+            self._host_s += count * US * (host_stretch(ops, US, own_us, 0.0) - 1)
         self._prices: dict[object, Floats] = {}
         # EP overlap changes no piece's work, only what a layer hides.
         keys = [(each.ep, each.etp, each.dispatcher) for each in expert_choices]
@@ -78,16 +81,15 @@ class LayerBounds:
         self._waited_share = np.where(self._overlaps, cost.links.tuning.ep_interference, 1.0)
 
     def by_flops_s(self, layout: Layout) -> float:
-        """For a layout with its TP, CP and micro-batch. No kernel beats its sustained rate."""
-        return self._sequence_s * layout.micro_batch / (layout.tp * layout.cp)
+        """For a layout with its TP, CP and micro-batch. No kernel beats its sustained rate, and no
+        layer the host."""
+        gpu_s = self._sequence_s * layout.micro_batch / (layout.tp * layout.cp)
+        return max(gpu_s, self._host_s)
 
     def by_sublayers(self, layout: Layout) -> MicrobatchBound:
         """For a layout decided up to its experts."""
         ops, stack = self.cost.operations(layout), self.stack
-        around = self._price(in_turn(*norm_and_residual(ops)), layout)
-        pieces = {k: [self._piece(ops, *each) for each in self._pieces[k]] for k in stack.counts}
-        whole = {k: len(k) * around + sum(each[0] for each in pieces[k]) for k in stack.counts}
-        layers = {kind: self._layer(ops, each) for kind, each in whole.items()}
+        layers = {kind: self._layer(ops, self._whole(ops, kind)) for kind in stack.counts}
         embedding, head = (
             self._price(work, layout)[: _WAITED + 1, 0]
             for work in (ends.embedding(ops), ends.head(ops, Work()))
@@ -95,17 +97,19 @@ class LayerBounds:
         predicting = stack.model.mtp_layers * layers[stack.kinds[-1]]
         total_s, compute_s, *_ = np.sum([n * layers[k] for k, n in stack.counts.items()], axis=0)
         total_s = total_s + predicting[0] + embedding.sum() + head.sum()
-        layer_s, _, waited_s, hidden_s, saved_bytes = np.min(
-            [layers[kind] for kind in stack.main_kinds], axis=0
-        )
-        s_per_byte = BYTE_PRICES * (layer_s / saved_bytes)
-        priced_s = [
-            self._priced_s(ops, kind, whole[kind], pieces[kind], s_per_byte)
-            for kind in stack.main_kinds
-        ]
-        head_s = head.sum() + predicting[0]
-        each = layer_s, waited_s, hidden_s, saved_bytes, s_per_byte, np.min(priced_s, axis=0)
-        return MicrobatchBound(total_s, compute_s, head_s, *each)
+        layer_s, _, *figures = np.min([layers[kind] for kind in stack.main_kinds], axis=0)
+        return MicrobatchBound(total_s, compute_s, head.sum() + predicting[0], layer_s, *figures)
+
+    def priced_s(self, layout: Layout, s_per_byte: Floats) -> Floats:
+        """Whatever a main layer recomputes, its time plus its saved bytes at each of these prices
+        is no less than this."""
+        ops = self.cost.operations(layout)
+        each = [self._priced_s(ops, kind, s_per_byte) for kind in self.stack.main_kinds]
+        return np.asarray(np.min(each, axis=0))
+
+    def _whole(self, ops: Operations, kind: LayerKind) -> Floats:
+        around = len(kind) * self._price(in_turn(*norm_and_residual(ops)), ops.layout)
+        return sum((self._piece(ops, *each) for each in self._pieces[kind]), around)
 
     def _layer(self, ops: Operations, price: Floats) -> Floats:
         """Rows of its time, its compute, the least it waits, what it hides, and its saved bytes."""
@@ -117,23 +121,24 @@ class LayerBounds:
         waited_s = price[_WAITED] + whole_s * self._waited_share
         return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED]])
 
-    def _priced_s(
-        self,
-        ops: Operations,
-        kind: LayerKind,
-        whole: Floats,
-        pieces: list[Floats],
-        s_per_byte: Floats,
-    ) -> Floats:
+    def _priced_s(self, ops: Operations, kind: LayerKind, s_per_byte: Floats) -> Floats:
         """Each piece recomputes what suits it best, or else the whole layer is recomputed."""
         # Norms' outputs may be freed for next to nothing, and pieces may share one saved input.
         spare_bytes = sum(part.norm_output_bytes(ops) for part in kind if part.bare_norm)
-        spare_bytes += (len(pieces) - len(kind)) * ops.hidden_bytes
-        whole_s = self._time_s(whole)
+        spare_bytes += (len(self._pieces[kind]) - len(kind)) * ops.hidden_bytes
+        whole_s = self._time_s(whole := self._whole(ops, kind))
         selective_s = whole_s + s_per_byte * (whole[_SAVED] - spare_bytes)
-        for piece in (each for each in pieces if len(each) > 1):
-            more = (piece - piece[0]).swapaxes(0, 1)[:, :, None]
-            selective_s += (self._time_s(more) + s_per_byte * more[_SAVED]).min(axis=0)
+        for piece, keys in self._pieces[kind]:
+            picks = itertools.product(
+                *((None, *each) for each in piece.recompute_choices(ops.training))
+            )
+            plain, *others = (
+                self._piece(ops, piece, keys, tuple(filter(None, each))) for each in picks
+            )
+            least_s = np.zeros_like(selective_s)
+            for more in (other - plain for other in others):
+                least_s = np.minimum(least_s, self._time_s(more) + s_per_byte * more[_SAVED])
+            selective_s += least_s
         again_s = whole[_FORWARD] + whole[_EP_FORWARD] * self._waited_share
         kept_bytes = np.minimum(ops.hidden_bytes, whole[_SAVED])
         return np.asarray(np.minimum(selective_s, whole_s + again_s + s_per_byte * kept_bytes))
@@ -142,20 +147,25 @@ class LayerBounds:
         ep_s = (price[_EP_FORWARD] + price[_EP_BACKWARD]) * self._waited_share
         return np.asarray(price[_FORWARD] + price[_BACKWARD] + price[_WAITED] + ep_s)
 
-    def _piece(self, ops: Operations, piece: Sublayer, keys: list[str]) -> Floats:
-        """For each set of its modules that may be recomputed, none first: a piece's price under
-        each choice of experts."""
-        layout = ops.layout
-        key = (piece, ops.own_tokens, *(getattr(layout, name) for name in keys))
+    def _piece(
+        self,
+        ops: Operations,
+        piece: Sublayer,
+        keys: list[str],
+        modules: tuple[RecomputeModule, ...] = (),
+    ) -> Floats:
+        """A piece's price, with a column for each choice of experts."""
+        key = (piece, modules, ops.own_tokens, *(getattr(ops.layout, name) for name in keys))
         if key not in self._prices:
-            alike = piece.layout_keys.isdisjoint(EXPERT_KEYS)
-            choices = piece.recompute_choices(ops.training)
-            prices = []
-            for modules in itertools.product(*((None, *each) for each in choices)):
-                own = layout.model_copy(update={"recompute_modules": tuple(filter(None, modules))})
-                layouts = [own] if alike else [with_experts(own, each) for each in self._choices]
-                prices.append([self._piece_figures(piece, each) for each in layouts])
-            self._prices[key] = np.array(prices).swapaxes(1, 2)[..., self._place * (not alike)]
+            own = ops.layout.model_copy(update={"recompute_modules": modules})
+            if piece.layout_keys.isdisjoint(EXPERT_KEYS):
+                prices = np.array([self._piece_figures(piece, own)] * len(self._place))
+            else:
+                layouts = (with_experts(own, each) for each in self._choices)
+                prices = np.array([self._piece_figures(piece, each) for each in layouts])[
+                    self._place
+                ]
+            self._prices[key] = prices.T
         return self._prices[key]
 
     def _piece_figures(self, piece: Sublayer, layout: Layout) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from placer.cost.blocks import ends
 from placer.cost.chunks import Blocks, Chunk, parameters_of
 from placer.cost.operations import Operations
-from placer.cost.pipeline import PathBounds
+from placer.cost.pipeline import Family, PathBounds
 from placer.cost.schedule import Floats, Schedule
 from placer.cost.state import ParameterBytes, Parameters
 from placer.spec.layout import Layout
@@ -151,11 +151,10 @@ class Capacity:
         footprint: Footprint,
         blocks: Blocks,
         limit_bytes: float,
-        even: bool,
+        family: Family,
     ) -> None:
-        """`blocks` may be leaner than those timed, so as to stand for several sets of modules.
-        `even` guesses at nearly even interleaved chunks, where each rank has a round in flight."""
-        self._even = even
+        """`blocks` may be leaner than those timed, so as to stand for several sets of modules."""
+        self._family = family
         self.paths, self.footprint, self._layers = paths, footprint, paths.stack.main_layers
         main, full = paths.stack.main_kinds, footprint.layout.recompute == "full"
         self.state_bytes = min(sum(footprint.state(blocks.layer(k).parameters)) for k in main)
@@ -204,10 +203,12 @@ class Capacity:
     @functools.cached_property
     def _limits(self) -> list[tuple[float, float, int]]:
         """A rank holds at most `base + rate * time_s` layers when it spends spare time on
-        recompute, and at most the last figure whatever the time and the schedule."""
-        paths, limits, flat = self.paths, [], self.paths.schedule(1)
+        recompute, and at most the last figure whatever the time."""
+        paths, limits = self.paths, []
+        schedule = paths.schedule(1 if self._family == "flat" else 2)
         for rank, room_bytes in enumerate(self.room_bytes):
-            waiting = flat.in_flight(0 if self._even else rank)
+            # In nearly even chunks, every rank has about a round in flight.
+            waiting = schedule.least_in_flight(0 if self._family == "likely" else rank)
             whole_bytes = self.state_bytes + waiting * self.saved_bytes
             freed_bytes = waiting * (self.saved_bytes - self.kept_bytes)
             bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0

@@ -14,7 +14,7 @@ from placer.cost.collectives import Links
 from placer.cost.kernels import Kernels
 from placer.cost.memory import Capacity, Footprint, limit_bytes
 from placer.cost.operations import Operations
-from placer.cost.pipeline import PathBounds, Stages
+from placer.cost.pipeline import Family, PathBounds, Stages
 from placer.cost.schedule import Schedule
 from placer.cost.state import ParameterBytes, Parameters, update_s
 from placer.cost.traffic import Transfer, exposed_s, merged
@@ -176,10 +176,10 @@ class CostModel:
     def path_bounds(self, layout: Layout) -> PathBounds:
         return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout))
 
-    def capacity(self, quickest: Layout, leanest: Layout, even: bool = False) -> Capacity:
+    def capacity(self, quickest: Layout, leanest: Layout, family: Family = "flat") -> Capacity:
         """It holds for every set of recomputed modules between those of the two layouts."""
         paths, footprint = self.path_bounds(quickest), self.footprint(quickest)
-        return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes, even)
+        return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes, family)
 
     def ideal_route(self, layout: Layout, group: GroupName) -> Route:
         """No placement on this hardware gives the group a better route."""

@@ -124,6 +124,11 @@ class Schedule(ABC):
         # The steady phase runs one more forward pass before each backward one.
         return min(self.warmup_forwards(rank) + 1, self.microbatches * self.vpp)
 
+    def least_in_flight(self, rank: int) -> int:
+        """The fewest microbatches that any of a rank's chunks holds when its warm-up ends."""
+        last = self.warmup_forwards(rank) + 1 - (self.vpp - 1) * self.pp
+        return min(last, self.pp, self.microbatches)
+
     def in_flight_by_chunk(self, rank: int) -> list[tuple[int, int]]:
         """When a rank's warm-up ends: (microbatches in flight, chunks with that many), in order."""
         pp, vpp = self.pp, self.vpp

@@ -1,5 +1,6 @@
 """Which positions in the node order talk to which, whatever nodes end up there."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,7 +17,7 @@ Pattern = Literal["ring", "send-ring", "chain", "loop", "pairs"]
 """A collective's ring; a ring of sends; sends both ways, open or closed; every rank to all."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Flows:
     """The traffic of all groups of one kind. A flow is one ring's hop or one pair's sends."""
 
@@ -61,8 +62,16 @@ def pattern_of(layout: Layout, group: GroupName) -> Pattern:
 
 def group_flows(layout: Layout, group: GroupName, gpus_per_node: int, fabric: Fabric) -> Flows:
     """Walk every group of this kind, and add up the flows between each pair of positions."""
-    ranks = rank_groups(layout, group)
-    size, flat = ranks.shape[1], ranks.ravel()
+    ranks, pattern = rank_groups(layout, group), pattern_of(layout, group)
+    rails = min(fabric.nics_per_node, gpus_per_node) if fabric.rail_optimized else 1
+    listed = ranks[np.argsort(ranks[:, 0])].astype(np.int32).tobytes()
+    return _flows(listed, ranks.shape[1], pattern, gpus_per_node, rails)
+
+
+@functools.lru_cache(maxsize=256)
+def _flows(listed: bytes, size: int, pattern: Pattern, gpus_per_node: int, rails: int) -> Flows:
+    """Layouts that differ in other degrees share one object, and so the bounds on it."""
+    flat = np.frombuffer(listed, np.int32).astype(np.int64)
     starts = np.ones(len(flat), dtype=bool)
     starts[1:] = flat[1:] // gpus_per_node != flat[:-1] // gpus_per_node
     starts[::size] = True
@@ -70,10 +79,8 @@ def group_flows(layout: Layout, group: GroupName, gpus_per_node: int, fabric: Fa
     owner, position = first // size, flat[first] // gpus_per_node
     members = np.diff(first, append=len(flat))
 
-    pattern = pattern_of(layout, group)
     out, into = _hops(owner, pattern)
     count = members[out] * members[into] if pattern == "pairs" else np.ones_like(out)
-    rails = min(fabric.nics_per_node, gpus_per_node) if fabric.rail_optimized else 1
     rail = flat[first] % gpus_per_node * rails // gpus_per_node
     # With a second rank on either host, NCCL relays over NVLink to the right rail (PXN).
     off_rail = (members[out] == 1) & (members[into] == 1) & (rail[out] != rail[into])

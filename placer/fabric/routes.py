@@ -35,6 +35,24 @@ class Route(NamedTuple):
 Routes = dict[GroupName, Route]
 
 
+class Leaves(NamedTuple):
+    """The most that any leaf switch has, in a cluster where no rack straddles two."""
+
+    nodes: int
+    uplink_bytes_per_s: float
+    node_gpus: int
+    domain_gpus: int
+
+    def ring_bytes_per_s(self, stride: int, ranks: int) -> float:
+        """The best share of the uplinks for rings whose ranks are this far apart. A leaf holds a
+        whole run of `stride` ranks, and if it cannot hold their rings, each of them leaves it."""
+        together = self.node_gpus % stride == 0 or (
+            stride % self.node_gpus == 0 and stride <= self.domain_gpus
+        )
+        leaves = together and ranks * stride > self.nodes * self.node_gpus
+        return self.uplink_bytes_per_s / stride if leaves else math.inf
+
+
 def tier_name(tier: int) -> str:
     return TIER_NAMES.get(tier, f"tier{tier + 1}")
 

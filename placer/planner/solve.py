@@ -120,7 +120,7 @@ class Run:
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if cost := self.roomy_cost(sizes):
             placement = self.placement(objective, cost)
-            tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective, placement.front)
+            tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective, placement)
             solution = search(tree, placement, top, self.progress)
             self._priced += tree.priced
         if solution is None:
@@ -180,7 +180,5 @@ class Run:
         pins: Pins | None = None,
     ) -> Placed | None:
         placement = self.placement(cost=cost)
-        tree = LayoutTree(
-            cost, Space(cost, sizes, placement.pools, pins), "step-time", placement.front
-        )
+        tree = LayoutTree(cost, Space(cost, sizes, placement.pools, pins), "step-time", placement)
         return quick_search(tree, placement, below_s, near)

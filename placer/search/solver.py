@@ -28,11 +28,11 @@ POLISHED, POLISH_SHARE, MOST_MOVES = 4, 0.03, 8
 """So many layouts within this share of the best have single layers moved, at most so often."""
 RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
-RUNNER_UP_STEPS = 600
+RUNNER_UP_STEPS = 400
 """The most steps spent on branches that cannot win."""
-HASTY_STEPS, HASTY_DISCOUNT = 200, 0.97
+HASTY_STEPS, HASTY_DISCOUNT = 100, 0.97
 """A search that is cut short takes these last steps, favouring depth, to reach whole layouts."""
-QUICK_STEPS, QUICK_SHARE = 400, 0.002
+QUICK_STEPS, QUICK_SHARE = 200, 0.002
 """A quick search is cut short after these steps, and seeks no gain under this share."""
 
 
@@ -63,15 +63,19 @@ def search(
 def quick_search(
     tree: LayoutTree, placement: PlacementSearch, below_s: float, near: list[Layout]
 ) -> Placed | None:
-    """A plan under `below_s`, with no proof, whose TP, CP and micro-batch are within a factor of
-    two of some layout's in `near`. It answers what-if questions."""
+    """A plan under `below_s`, with no proof, whose TP, CP and micro-batch are those of a layout in
+    `near`, or one doubling or halving away. It answers what-if questions."""
 
-    def is_near(root: Layout, other: Layout) -> bool:
-        ratios = root.tp / other.tp, root.cp / other.cp, root.micro_batch / other.micro_batch
-        return all(0.5 <= ratio <= 2 for ratio in ratios)
+    def is_near(root: Layout) -> bool:
+        steps = (
+            abs(math.log2(root.tp / each.tp))
+            + abs(math.log2(root.cp / each.cp))
+            + abs(math.log2(root.micro_batch / each.micro_batch))
+            for each in near
+        )
+        return min(steps) <= 1
 
-    roots = [root for root in tree.roots() if any(is_near(root.layout, each) for each in near)]
-    return _Search(tree, placement, 1, lambda _: None).run_quickly(roots, below_s)
+    return _Search(tree, placement, 1, lambda _: None).run_quickly(tree.roots(is_near), below_s)
 
 
 class _Search:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from placer.cost.model import CostModel, Workload
 from placer.cost.pipeline import SLACK
 from placer.cost.step_bounds import StepBound
-from placer.fabric.routes import Routes
+from placer.fabric.routes import Leaves, Routes
 from placer.search.layout.space import Space
 from placer.spec.layout import Layout
 from placer.spec.plan import Objective
@@ -38,13 +38,21 @@ def in_order(branches: Iterable[Branch]) -> list[Branch]:
     return sorted((b for b in branches if b.bound_s < math.inf), key=lambda b: b.bound_s)
 
 
+class KnownRoutes(Protocol):
+    """What is known of the routes that a cluster's nodes can give."""
+
+    @property
+    def leaves(self) -> Leaves | None: ...
+
+    def front(self, layout: Layout) -> list[Routes]: ...
+
+
 @dataclass
 class Scope:
     cost: CostModel
     space: Space
     objective: Objective
-    front: Callable[[Layout], list[Routes]] | None
-    """Routes that no placement of a layout on the cluster's nodes beats."""
+    routes: KnownRoutes | None = None
     priced: int = 0
     """Whole layouts so far."""
 

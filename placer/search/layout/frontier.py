@@ -37,7 +37,7 @@ class Frontier:
 
     @property
     def proved_s(self) -> float:
-        """The same without guesses, but for those that stand at the head of siblings that are not."""
+        """The same without guesses, but for those whose waiting siblings may be no guesses."""
         branches = (entry.branch for entry in self._heap)
         proved = (each.bound_s for each in branches if not (each.guessed and each.has_degrees))
         return min(proved, default=math.inf)

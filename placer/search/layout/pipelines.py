@@ -58,7 +58,7 @@ class _Pipelines:
             scope.cost.stack,
         )
         self.layout, self.steps, self._front = steps.layout, steps, list[Routes]()
-        self._vpps, self._likely = vpps, family == "likely"
+        self._vpps, self._family, self._likely = vpps, family, family == "likely"
         self._any_vpp = 1 if family == "flat" else None
 
     def root(self, plain: PathBounds) -> Branch:
@@ -74,9 +74,9 @@ class _Pipelines:
         bound_s = scope.bound_s(self.steps.of_path(path, vpp))
 
         def on_routes() -> Iterable[Branch]:
-            if scope.front is None:
+            if scope.routes is None:
                 return grow()
-            known = scope.front(self.layout.model_copy(update={"vpp": self._vpps[0]}))
+            known = scope.routes.front(self.layout.model_copy(update={"vpp": self._vpps[0]}))
             if known is not self._front:
                 self._front, self.steps = known, self.steps.on(known)
             return grow() if known is front else in_order([self._branch(path, vpp, layout, grow)])
@@ -99,7 +99,7 @@ class _Pipelines:
         quickest, leanest = (
             Recomputing("selective", each).applied(self.layout) for each in (shared, union)
         )
-        if (path := self._path(self.cost.capacity(quickest, leanest, self._likely))) is None:
+        if (path := self._path(self.cost.capacity(quickest, leanest, self._family))) is None:
             return Branch(math.inf, self.layout, None)
         dearest = next(m for m in self.stack.modules if m in union and m not in shared)
         halves = [s for s in sets if dearest not in s], [s for s in sets if dearest in s]
@@ -112,7 +112,7 @@ class _Pipelines:
 
     def _recomputed(self, choice: Recomputing) -> Branch:
         layout = choice.applied(self.layout)
-        capacity = self.cost.capacity(layout, layout, self._likely)
+        capacity = self.cost.capacity(layout, layout, self._family)
         if (path := self._path(capacity)) is None:
             return Branch(math.inf, layout, None)
         return self._branch(path, self._any_vpp, layout, partial(self._schedules, capacity, layout))

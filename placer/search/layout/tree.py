@@ -2,46 +2,38 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from placer.cost.grid_bounds import GridBounds, Grids, Rows
-from placer.cost.layer_bounds import LayerBounds, MicrobatchBound, with_experts
-from placer.cost.model import CostModel
+from placer.cost.layer_bounds import MicrobatchBound, with_experts
 from placer.cost.pipeline import Family
 from placer.cost.schedule import Floats
-from placer.fabric.routes import Routes
 from placer.search.layout.branch import Branch, Scope, in_order
 from placer.search.layout.pipelines import sharded
-from placer.search.layout.space import Space
 from placer.spec.layout import Layout
-from placer.spec.plan import Objective
 
 
 class LayoutTree(Scope):
     """The top of the tree, down to the grid. Branches are grown only on demand, so most of the
     space is never listed."""
 
-    def __init__(
-        self,
-        cost: CostModel,
-        space: Space,
-        objective: Objective,
-        front: Callable[[Layout], list[Routes]] | None = None,
-    ) -> None:
-        super().__init__(cost, space, objective, front)
-        self._by_time = objective == "step-time"
+    @cached_property
+    def _grids(self) -> GridBounds:
+        leaves = self.routes.leaves if self.routes else None
+        return GridBounds(self.cost, self.space.expert_choices, leaves)
 
-    def roots(self) -> list[Branch]:
-        branches, splits = [], list(self.space.splits())
-        if splits:
-            self._layers = LayerBounds(self.cost, self.space.expert_choices)
-            self._grids = GridBounds(self.cost, self.space.expert_choices)
-        for layout in splits:
+    @property
+    def _by_time(self) -> bool:
+        return self.objective == "step-time"
+
+    def roots(self, wanted: Callable[[Layout], bool] | None = None) -> list[Branch]:
+        branches = []
+        for layout in filter(wanted, self.space.splits()):
             grids = self.space.grids(layout)
             if len(grids.pp):
-                total_s = self._layers.by_flops_s(layout) * self._by_time
+                total_s = self._grids.layers.by_flops_s(layout) * self._by_time
                 bound_s = float(self._grids.by_time_s(layout, grids, total_s, 0.0).min())
                 grow = partial(self._attentions, layout, grids)
                 branches.append(Branch(bound_s, layout, grow, has_degrees=False))
@@ -61,7 +53,7 @@ class LayoutTree(Scope):
         if not bounds.has_room(split, grids, state_bytes).any():
             return []
         for layout in self.space.attentions(split):
-            each = self._layers.by_sublayers(layout)
+            each = bounds.layers.by_sublayers(layout)
             possible = bounds.has_room(layout, grids, state_bytes, each.saved_bytes.min())
             if len((kept := Grids(grids.pp[possible], grids.dp[possible])).pp):
                 if self._by_time:

@@ -4,6 +4,7 @@ A cell is a segment: one node, or the run of nodes that must share a rack. Lines
 flows themselves, so nothing is assumed of the degrees or the rank order.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Lines(NamedTuple):
         return self.span * self.number
 
 
+@functools.lru_cache(maxsize=256)
 def lines_of(flows: Flows, positions: int, segment_nodes: int) -> Lines:
     cells, cell = positions // segment_nodes, flows.visit_position // segment_nodes
     starts = np.flatnonzero(np.diff(flows.visit_group * cells + cell, prepend=-1))

@@ -22,7 +22,14 @@ from placer.fabric.routes import (
     uncrowded_if_ample,
     unshared_route,
 )
-from placer.search.placement.bounds.lines import Bools, GroupLines, Lines, best_levels, staircase
+from placer.search.placement.bounds.lines import (
+    Bools,
+    GroupLines,
+    Lines,
+    best_levels,
+    lines_of,
+    staircase,
+)
 from placer.search.placement.bounds.racks import local_front
 from placer.search.placement.pools import Outlet, Pool, SwitchKinds
 from placer.spec.estimate import GroupName
@@ -244,16 +251,12 @@ class _Uplinks:
     ) -> None:
         self.traffic, self.group_lines, self.pool = traffic, group_lines, pool
         self.thorough = thorough
-        self._ladders: dict[tuple[GroupName, int], _Ladder] = {}
-        self._stairs: dict[tuple[_Ladder, _Ladder, int | None], Ints] = {}
 
     def front(self, uncut: Routes, parts: dict[GroupName, int]) -> Iterator[Routes]:
         cut = {group: self._off_nvlink(uncut[group]) for group in self.group_lines.lines}
         ladders = {group: self._ladder(group, route) for group, route in cut.items()}
         stairs = {
-            (a, b): self._staircase(
-                ladders[a], ladders[b], parts.get(b, 1) if self.thorough else None
-            )
+            (a, b): _staircase(ladders[a], ladders[b], parts.get(b, 1) if self.thorough else None)
             for a, b in self.group_lines.grids
         }
         off_rail = {
@@ -278,15 +281,19 @@ class _Uplinks:
         network, flows = self.pool.network, self.traffic.flows[group]
         adaptive = network.cluster.fabric.adaptive_routing
         spread = 1 if adaptive else connections(network, flows, route.local_ranks)
-        if (group, spread) not in self._ladders:
-            kinds = self.pool.switch_kinds(self.traffic.segment_nodes)
-            self._ladders[group, spread] = _Ladder(
-                kinds, flows, self.group_lines.lines[group], spread, self.thorough
-            )
-        return self._ladders[group, spread]
+        positions, segment = self.traffic.positions, self.traffic.segment_nodes
+        kinds = self.pool.switch_kinds(segment)
+        return _ladder(kinds, flows, positions, segment, spread, self.thorough)
 
-    def _staircase(self, rows: _Ladder, columns: _Ladder, least: int | None) -> Ints:
-        if (key := (rows, columns, least)) not in self._stairs:
-            holds = functools.partial(_holds_grids, rows, columns, least)
-            self._stairs[key] = staircase(len(rows.rates), len(columns.rates), holds)
-        return self._stairs[key]
+
+@functools.lru_cache(maxsize=256)
+def _ladder(
+    kinds: SwitchKinds, flows: Flows, positions: int, segment: int, spread: int, thorough: bool
+) -> _Ladder:
+    return _Ladder(kinds, flows, lines_of(flows, positions, segment), spread, thorough)
+
+
+@functools.lru_cache(maxsize=256)
+def _staircase(rows: _Ladder, columns: _Ladder, least: int | None) -> Ints:
+    holds = functools.partial(_holds_grids, rows, columns, least)
+    return staircase(len(rows.rates), len(columns.rates), holds)
