@@ -12,7 +12,7 @@ from placer.cost import gradients
 from placer.cost.blocks.sublayer import UNSPLIT
 from placer.cost.collectives import LARGE_BYTES
 from placer.cost.layer_bounds import LayerBounds, MicrobatchBound
-from placer.cost.memory import BACKWARD_SHARE
+from placer.cost.memory import BACKWARD_SHARE, least_buffer_bytes
 from placer.cost.model import CostModel
 from placer.cost.pipeline import SLACK, Family
 from placer.cost.schedule import (
@@ -33,9 +33,9 @@ from placer.spec.ranks import Ints
 
 Bools = NDArray[np.bool_]
 
-BYTE_PRICES = np.array([0.05, 0.3, 0.8])[:, None]
-"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes. Full recompute frees
-them at about a third; the others are for cheap modules, and for long sequences."""
+BYTE_PRICES = np.array([0.05, 0.3, 100])[:, None]
+"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes: for cheap modules,
+for dear ones, and for when nothing frees enough."""
 FIRST_RANKS = np.array([0.5, 1.0])[:, None, None]
 """The shares of a pipeline, from its first rank, of which each is in turn held to its memory."""
 
@@ -46,6 +46,9 @@ class Grids(NamedTuple):
     pp: Ints
     dp: Ints
 
+    def among(self, kept: Bools) -> "Grids":
+        return Grids(self.pp[kept], self.dp[kept])
+
     def applied(self, index: int, layout: Layout) -> Layout:
         return layout.model_copy(update={"pp": int(self.pp[index]), "dp": int(self.dp[index])})
 
@@ -54,10 +57,14 @@ class GridBounds:
     """What a job's grids share: the parameters of a main layer, and the speed of the links."""
 
     def __init__(
-        self, cost: CostModel, expert_choices: Sequence[Layout], leaves: Leaves | None
+        self,
+        cost: CostModel,
+        expert_choices: Sequence[Layout],
+        recomputes: Sequence[frozenset[str]],
+        leaves: Leaves | None,
     ) -> None:
         self.cost, self.stack, self._leaves = cost, cost.stack, leaves
-        self.layers = LayerBounds(cost, expert_choices)
+        self.layers = LayerBounds(cost, expert_choices, recomputes)
         self.expert_gpus = np.array([each.etp * each.ep for each in expert_choices])
         shares = [[k.parameters(each) for each in expert_choices] for k in self.stack.main_kinds]
         self.expert = np.min([[(p.expert, p.trained_expert) for p in k] for k in shares], axis=0).T
@@ -158,11 +165,9 @@ class Rows:
         fsdp, pp, dp = column >= len(grids.pp), grids.pp[picks[column]], grids.dp[picks[column]]
         state_bytes = bounds.state_bytes(layout, Grids(pp, dp), choice, fsdp)
         fits = bounds.has_room(layout, Grids(pp, dp), state_bytes, each.saved_bytes[choice])
-        self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp[fits], dp[fits])
+        self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp, dp).among(fits)
         self._each, self._state_bytes = each.of(self.choice), state_bytes[fits]
-        s_per_byte = BYTE_PRICES * (each.layer_s / each.saved_bytes)
-        self._s_per_byte = s_per_byte[:, self.choice]
-        self._priced_s = bounds.layers.priced_s(layout, s_per_byte)[:, self.choice]
+        self._price(each)
         self.microbatches = bounds.microbatches(layout, self.grids)
         self.inside_s = bounds.by_traffic_s(layout, self.grids, self._each.exposed_s)
 
@@ -183,7 +188,7 @@ class Rows:
         share = np.where(self.fsdp, tuning.fsdp_interference, tuning.dp_interference)
         exposed_s = self.inside_s + added_s + data_s * share
 
-        window_s = path_s * np.where(
+        window_s = (path_s - self.inside_s) * np.where(
             self.fsdp, 1, np.minimum(1, (1 if family == "flat" else pp) / m)
         )
         added_s += data_s - (1 - share) * np.minimum(data_s, window_s)
@@ -216,17 +221,32 @@ class Rows:
 
         With w microbatches in flight and a price p on bytes, a rank given time t holds at most
         (w t + p room) / (w priced + p state) layers. The two outer ranks' mean bounds the rest."""
-        each, price = self._each, self._s_per_byte
-        room_s = price * (self._cost.limit_bytes - BACKWARD_SHARE * each.saved_bytes)
-        state_s = price * self._state_bytes
-        first = ranks / 2 / (most_waiting * self._priced_s + state_s)
-        last = ranks / 2 / (fewest_waiting * self._priced_s + state_s)
-        per_s = (
-            first * most_waiting + last * fewest_waiting + (self.grids.pp - ranks) / each.layer_s
-        )
-        rank_s = (self._cost.stack.main_layers - (first + last) * room_s) / per_s
-        rank_s = rank_s.max(axis=tuple(range(rank_s.ndim - 1)))
+        state_s, priced_s = self._state_s, self._priced_s
+        first = ranks / 2 / (most_waiting * priced_s + state_s)
+        last = ranks / 2 / (fewest_waiting * priced_s + state_s)
+        later_per_s = (self.grids.pp - ranks) / self._each.layer_s
+        per_s = first * most_waiting + last * fewest_waiting + later_per_s
+        rank_s = (self._cost.stack.main_layers - (first + last) * self._room_s) / per_s
+        rank_s = rank_s.max(axis=0) if rank_s.ndim == 3 else rank_s
+        selective_s, full_s = (each.max(axis=0) for each in np.split(rank_s, [len(BYTE_PRICES)]))
+        may = self._bounds.layers.may_recompute_fully[self.choice]
+        rank_s = np.where(may, np.minimum(selective_s, full_s), selective_s)
         return np.asarray(np.maximum(self._whole_layers_s, rank_s))
+
+    def _price(self, each: MicrobatchBound) -> None:
+        """At each price on bytes, a layer's time with its saved bytes, its state, and the room.
+        The last two prices are for full recompute, whose backward pass holds a layer more."""
+        cost, layers, saved_bytes = self._cost, self._bounds.layers, each.saved_bytes
+        prices = BYTE_PRICES * (each.layer_s / saved_bytes)
+        kept_bytes = np.minimum(cost.operations(self._layout).hidden_bytes, saved_bytes)
+        full_prices = np.array([each.again_s / saved_bytes, prices[-1]])
+        full_s = np.minimum(full_prices * saved_bytes, each.again_s + full_prices * kept_bytes)
+        priced_s = np.vstack([layers.selective_s(self._layout, prices), each.layer_s + full_s])
+        free_bytes = cost.limit_bytes - least_buffer_bytes(cost.operations(self._layout))
+        room_bytes = free_bytes - BACKWARD_SHARE * saved_bytes
+        room_s = np.vstack([prices * room_bytes, full_prices * (room_bytes - saved_bytes)])
+        self._priced_s, self._room_s = priced_s[:, self.choice], room_s[:, self.choice]
+        self._state_s = np.vstack([prices, full_prices])[:, self.choice] * self._state_bytes
 
     @cached_property
     def _data_s(self) -> tuple[Floats, Floats]:

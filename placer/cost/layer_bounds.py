@@ -1,7 +1,8 @@
 """Lower bounds on a microbatch's passes, from its sublayers, for all choices of experts at once."""
 
+import functools
 import itertools
-import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,7 +23,9 @@ from placer.spec.units import US
 FLOP_SHARE = 0.99
 """The count of FLOPs takes every parameter for a GEMM's, and a few are norms and biases."""
 
-_FORWARD, _BACKWARD, _WAITED, _EP_FORWARD, _EP_BACKWARD, _SAVED, _HOST, _STALL = range(8)
+_FORWARD, _BACKWARD, _WAITED, _EP_FORWARD, _EP_BACKWARD, _SAVED, _WAITED_FORWARD, _HOST, _STALL = (
+    range(9)
+)
 
 
 class MicrobatchBound(NamedTuple):
@@ -41,6 +44,8 @@ class MicrobatchBound(NamedTuple):
     """What EP overlap spares it."""
     saved_bytes: Floats
     """With no recompute."""
+    again_s: Floats
+    """What recomputing all of it adds."""
 
     def of(self, choices: Any) -> "MicrobatchBound":
         return MicrobatchBound(*(each[..., choices] for each in self))
@@ -54,7 +59,17 @@ class LayerBounds:
     """A layer takes no less than the sum of its sublayers. These depend on different keys, so a
     few prices of each bound all of their combinations."""
 
-    def __init__(self, cost: CostModel, expert_choices: Sequence[Layout]) -> None:
+    def __init__(
+        self,
+        cost: CostModel,
+        expert_choices: Sequence[Layout],
+        recomputes: Sequence[frozenset[str]],
+    ) -> None:
+        """`recomputes` has the modules, and "full", that each choice of experts may recompute."""
+        self._may = {
+            name: np.array([name in each for each in recomputes])
+            for name in set().union(*recomputes)
+        }
         self.cost, self.stack = cost, cost.stack
         model, training = cost.job.model, cost.job.training
         flops = flops_per_token(model, training.seq_len) * training.seq_len
@@ -100,48 +115,54 @@ class LayerBounds:
         layer_s, _, *figures = np.min([layers[kind] for kind in stack.main_kinds], axis=0)
         return MicrobatchBound(total_s, compute_s, head.sum() + predicting[0], layer_s, *figures)
 
-    def priced_s(self, layout: Layout, s_per_byte: Floats) -> Floats:
-        """Whatever a main layer recomputes, its time plus its saved bytes at each of these prices
-        is no less than this."""
+    def selective_s(self, layout: Layout, s_per_byte: Floats) -> Floats:
+        """Whatever modules a main layer recomputes, its time plus its saved bytes at each of these
+        prices is no less than this."""
         ops = self.cost.operations(layout)
-        each = [self._priced_s(ops, kind, s_per_byte) for kind in self.stack.main_kinds]
+        each = [self._selective_s(ops, kind, s_per_byte) for kind in self.stack.main_kinds]
         return np.asarray(np.min(each, axis=0))
+
+    @property
+    def may_recompute_fully(self) -> Any:
+        return self._may.get("full", np.zeros_like(self._overlaps))
 
     def _whole(self, ops: Operations, kind: LayerKind) -> Floats:
         around = len(kind) * self._price(in_turn(*norm_and_residual(ops)), ops.layout)
         return sum((self._piece(ops, *each) for each in self._pieces[kind]), around)
 
     def _layer(self, ops: Operations, price: Floats) -> Floats:
-        """Rows of its time, its compute, the least it waits, what it hides, and its saved bytes."""
+        """Rows of its time, its compute, and the last four fields of a `MicrobatchBound`."""
         passes_s, ep_s = price[_FORWARD : _BACKWARD + 1], price[_EP_FORWARD : _EP_BACKWARD + 1]
         passes_s = passes_s * host_stretch(ops, passes_s.sum(axis=0), price[_HOST], price[_STALL])
         hidden_s = np.minimum(ep_s, passes_s[::-1]).sum(axis=0) * (1 - self._waited_share)
         compute_s, whole_s = passes_s.sum(axis=0), ep_s.sum(axis=0)
         total_s = compute_s + price[_WAITED] + whole_s - hidden_s
         waited_s = price[_WAITED] + whole_s * self._waited_share
-        return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED]])
+        again_s = passes_s[0] + price[_WAITED_FORWARD] + ep_s[0] * self._waited_share
+        return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED], again_s])
 
-    def _priced_s(self, ops: Operations, kind: LayerKind, s_per_byte: Floats) -> Floats:
-        """Each piece recomputes what suits it best, or else the whole layer is recomputed."""
+    def _selective_s(self, ops: Operations, kind: LayerKind, s_per_byte: Floats) -> Floats:
+        """Each piece recomputes what suits it best."""
         # Norms' outputs may be freed for next to nothing, and pieces may share one saved input.
         spare_bytes = sum(part.norm_output_bytes(ops) for part in kind if part.bare_norm)
         spare_bytes += (len(self._pieces[kind]) - len(kind)) * ops.hidden_bytes
         whole_s = self._time_s(whole := self._whole(ops, kind))
         selective_s = whole_s + s_per_byte * (whole[_SAVED] - spare_bytes)
         for piece, keys in self._pieces[kind]:
-            picks = itertools.product(
-                *((None, *each) for each in piece.recompute_choices(ops.training))
+            plain, least_s = self._piece(ops, piece, keys), np.zeros_like(selective_s)
+            choices = (
+                [None, *filter(self._may.__contains__, each)]
+                for each in piece.recompute_choices(ops.training)
             )
-            plain, *others = (
-                self._piece(ops, piece, keys, tuple(filter(None, each))) for each in picks
-            )
-            least_s = np.zeros_like(selective_s)
-            for more in (other - plain for other in others):
-                least_s = np.minimum(least_s, self._time_s(more) + s_per_byte * more[_SAVED])
+            for modules in list(itertools.product(*choices))[1:]:
+                named = tuple(filter(None, modules))
+                more = self._piece(ops, piece, keys, named) - plain
+                may = functools.reduce(operator.and_, map(self._may.__getitem__, named))
+                least_s = np.minimum(
+                    least_s, (self._time_s(more) + s_per_byte * more[_SAVED]) * may
+                )
             selective_s += least_s
-        again_s = whole[_FORWARD] + whole[_EP_FORWARD] * self._waited_share
-        kept_bytes = np.minimum(ops.hidden_bytes, whole[_SAVED])
-        return np.asarray(np.minimum(selective_s, whole_s + again_s + s_per_byte * kept_bytes))
+        return np.asarray(selective_s)
 
     def _time_s(self, price: Floats) -> Floats:
         ep_s = (price[_EP_FORWARD] + price[_EP_BACKWARD]) * self._waited_share
@@ -176,12 +197,12 @@ class LayerBounds:
         return np.array([*self._figures(work, layout), 0.0, 0.0])[:, None]
 
     def _figures(self, work: Work, layout: Layout) -> tuple[float, ...]:
-        links, waited_s, ep_s = self.cost.links, [], [0.0, 0.0]
+        links, waited_s, ep_s = self.cost.links, [0.0, 0.0], [0.0, 0.0]
         for side, transfers in enumerate((work.forward_transfers, work.backward_transfers)):
             for transfer in transfers:
                 route = self.cost.ideal_route(layout, transfer.group)
                 if transfer.group == "ep":
                     ep_s[side] += transfer.bursts * burst_s(transfer, route, links)
                 else:
-                    waited_s.append(exposed_s(transfer, route, links))
-        return work.forward_s, work.backward_s, math.fsum(waited_s), *ep_s, work.saved_bytes
+                    waited_s[side] += exposed_s(transfer, route, links)
+        return work.forward_s, work.backward_s, sum(waited_s), *ep_s, work.saved_bytes, waited_s[0]

@@ -45,9 +45,9 @@ def limit_bytes(profile: Profile) -> float:
     return free_bytes / (1 + tuning.fragmentation)
 
 
-def _communication_bytes(layout: Layout, ops: Operations) -> float:
-    # An activation and a gradient may be on their way in while a pass runs.
-    size = 2 * ops.hidden_bytes if layout.pp > 1 else 0.0
+def least_buffer_bytes(ops: Operations) -> float:
+    """What every rank holds between steps, whatever its layers and its pipeline."""
+    layout, size = ops.layout, TORCH_WORKSPACE_BYTES + float(ops.kernels.gemm_workspace_bytes)
     whole_bytes = ops.hidden_bytes * layout.tp
     if layout.sequence_parallel:
         size += whole_bytes  # Megatron's global buffer, into which the head's input is gathered.
@@ -77,9 +77,10 @@ class Footprint:
         kept_bytes = 0 if layout.recompute == "full" else max(x.saved_bytes for x in layers)
         self.backward_bytes = (1 + BACKWARD_SHARE) * whole_bytes - kept_bytes
         """What one layer's backward pass adds: its gradients, and what it recomputes."""
-        self.buffer_bytes = _communication_bytes(layout, ops) + blocks.buffer_bytes
+        self.buffer_bytes = least_buffer_bytes(ops) + blocks.buffer_bytes
         """What every rank holds between steps, beside its state."""
-        self.buffer_bytes += TORCH_WORKSPACE_BYTES + ops.kernels.gemm_workspace_bytes
+        # An activation and a gradient may be on their way in while a pass runs.
+        self.buffer_bytes += 2 * ops.hidden_bytes if layout.pp > 1 else 0.0
         self.first_bytes = self.last_bytes = 0.0
         """What the first and the last rank hold beyond that."""
 

@@ -59,6 +59,9 @@ class StepBounds:
         self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense, self._table)
         self._expert = max(mean.trained_expert, fullest * expert)
         self._update_s = cost.update_s(layout, Parameters.all_trained(self._dense, self._expert))
+        ends_s = paths.embedding.compute_s + paths.head.compute_s
+        self._beside_s = inside_s + ends_s * paths.microbatches / pp
+        """The part of any path that is not layers' compute, and so hides nothing."""
         self._chunk_s = cost.scheduling_s(layout, 1)
         fixed, data = self._each_microbatch() if layout.sharding == "fsdp" else self._once_a_step()
         fixed += cost.tied_transfers(self._sizes, self._table) if pp > 1 else ()
@@ -82,19 +85,20 @@ class StepBounds:
         other._traffics = list({_Traffic(*map(sum, zip([0, 0, 0], *s, strict=True))) for s in sums})
         return other
 
-    def of_path(self, path: PathBound, vpp: int | None) -> StepBound:
-        """A `vpp` of None stands for every interleaved schedule."""
+    def of_path(self, path: PathBound, vpp: int | None, late_share: float = 0.0) -> StepBound:
+        """A `vpp` of None stands for every interleaved schedule. A guess may take `late_share` of
+        the data-parallel traffic to come too late to hide."""
         layout, m = self.layout, self._paths.microbatches
         schedule = self._paths.schedule(vpp or 2)
         blocking, steady = schedule.sends
         sends = blocking + steady * self._send_share
         # A slower chunk widens the window, but by no more than it lengthens the path.
         share = gradients.window_passes(layout, vpp, m) / (m * vpp) if vpp else layout.pp / m
-        window_s, kept = path.total_s * min(1.0, share), 1 - self._data_share
+        window_s, kept = (path.total_s - self._beside_s) * min(1.0, share), 1 - self._data_share
         timed_s = least_s = math.inf
         for fixed_s, send_s, data_s in self._traffics:
             whole_s = fixed_s + sends * send_s + data_s
-            timed_s = min(timed_s, whole_s - kept * min(data_s, window_s))
+            timed_s = min(timed_s, whole_s - kept * min(data_s * (1 - late_share), window_s))
             least_s = min(least_s, whole_s - kept * data_s)
         timed_s += self._unhidden_s * schedule.unpaired_share + self._update_s
         timed_s += self._chunk_s * schedule.vpp + path.compute_s * self._straggling

@@ -36,21 +36,22 @@ Routes = dict[GroupName, Route]
 
 
 class Leaves(NamedTuple):
-    """The most that any leaf switch has, in a cluster where no rack straddles two."""
+    """The most that any leaf switch has. Leaves that racks straddle count as one for their GPUs,
+    since traffic can change between them over NVLink."""
 
-    nodes: int
+    gpus: int
     uplink_bytes_per_s: float
     node_gpus: int
     domain_gpus: int
+    straddled: bool
 
     def ring_bytes_per_s(self, stride: int, ranks: int) -> float:
         """The best share of the uplinks for rings whose ranks are this far apart. A leaf holds a
         whole run of `stride` ranks, and if it cannot hold their rings, each of them leaves it."""
-        together = self.node_gpus % stride == 0 or (
-            stride % self.node_gpus == 0 and stride <= self.domain_gpus
-        )
-        leaves = together and ranks * stride > self.nodes * self.node_gpus
-        return self.uplink_bytes_per_s / stride if leaves else math.inf
+        whole_nodes = stride % self.node_gpus == 0 and stride <= self.domain_gpus
+        if ranks * stride <= self.gpus or (self.node_gpus % stride and not whole_nodes):
+            return math.inf
+        return self.uplink_bytes_per_s / (min(stride, self.node_gpus) if self.straddled else stride)
 
 
 def tier_name(tier: int) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from placer.cost.memory import Capacity
 from placer.cost.pipeline import Family, PathBound, PathBounds
 from placer.cost.splits import Splits
-from placer.cost.step_bounds import StepBounds, on_ideal_routes
+from placer.cost.step_bounds import StepBound, StepBounds, on_ideal_routes
 from placer.fabric.routes import Routes
 from placer.search.layout.branch import Branch, Scope, in_order
 from placer.search.layout.listing import as_cuts
@@ -21,8 +21,6 @@ def sharded(
 ) -> list[Branch]:
     """The branches below a layout decided up to its grid, with FSDP or without."""
     cost, space, flat = scope.cost, scope.space, family == "flat"
-    if not space.allows_grid(grid):
-        return []
     vpps = [vpp for vpp in space.vpps(grid) if (vpp == 1) == flat]
     if family == "likely" and not space.pins.vpp:
         vpps = _worth_trying(vpps, cost.job.model.layers / grid.pp)
@@ -71,7 +69,7 @@ class _Pipelines:
         """If more is known of the cluster's routes by the time that it is to grow, it first waits
         again, at the higher bound."""
         scope, front = self.scope, self._front
-        bound_s = scope.bound_s(self.steps.of_path(path, vpp))
+        bound_s = scope.bound_s(self._step_bound(path, vpp))
 
         def on_routes() -> Iterable[Branch]:
             if scope.routes is None:
@@ -82,6 +80,11 @@ class _Pipelines:
             return grow() if known is front else in_order([self._branch(path, vpp, layout, grow)])
 
         return Branch(bound_s, layout, on_routes)
+
+    def _step_bound(self, path: PathBound, vpp: int | None) -> StepBound:
+        # The first row's gradients come too late to hide, and the ends are seldom half as heavy.
+        late_share = 0.5 / (vpp or self._vpps[-1]) if self._likely else 0.0
+        return self.steps.of_path(path, vpp, late_share)
 
     def _recomputes(self) -> list[Branch]:
         choices = self.space.recomputes(self.layout)
@@ -131,7 +134,7 @@ class _Pipelines:
             (capacity.paths.of_schedule(capacity.rank_s, n, self._likely), n) for n in self._vpps
         )
         for bound_s, vpp in sorted(
-            (self.scope.bound_s(self.steps.of_path(*each)), each[1]) for each in paths
+            (self.scope.bound_s(self._step_bound(*each)), each[1]) for each in paths
         ):
             for schedule in self.space.schedules(layout, vpp):
                 yield Branch(bound_s, schedule, partial(self._any_count, capacity, schedule))

@@ -13,7 +13,7 @@ from placer.cost.blocks.experts import EXPERT_KEYS
 from placer.cost.grid_bounds import Grids
 from placer.cost.model import CostModel
 from placer.fabric.job_traffic import segment_nodes
-from placer.search.layout.legality import Legality
+from placer.search.layout.legality import DECISIONS, Legality
 from placer.search.placement.pools import Pool
 from placer.spec.layout import DEFAULT_MODULES, Layout, Recompute, RecomputeModule
 from placer.spec.pins import Pins
@@ -105,6 +105,32 @@ class Space:
             "lower tp or ep, or use fewer nodes",
         )
         return False
+
+    def allows_flat(self, layout: Layout) -> bool:
+        """Whether its experts' keys leave 1F1B open at its depth of pipeline."""
+        return self.legality.allows_alone(layout, *EXPERT_KEYS, "pp", "vpp")
+
+    @functools.cached_property
+    def expert_recomputes(self) -> list[frozenset[str]]:
+        """For each choice of experts, the modules that it may recompute, and "full" if it may."""
+        keys = (*EXPERT_KEYS, *DECISIONS["recompute"])
+        rules = [
+            r
+            for r in self.legality.rules("recompute")
+            if r.reads <= {*keys} and r.reads - {*EXPERT_KEYS}
+        ]
+        key_of = operator.attrgetter("recompute", *{key for rule in rules for key in rule.reads})
+        alike = {key_of(each): each for each in self.expert_choices}
+        allowed = {
+            key: frozenset(
+                name
+                for each in self._recomputes
+                if not any(r.broken(self.job, each.applied(choice), self.profile) for r in rules)
+                for name in (each.kind, *each.modules)
+            )
+            for key, choice in alike.items()
+        }
+        return [allowed[key_of(each)] for each in self.expert_choices]
 
     def attentions(self, layout: Layout) -> Iterator[Layout]:
         split, cp_comms = layout.tp > 1, self._values["cp_comm"]

@@ -14,6 +14,8 @@ from placer.search.layout.branch import Branch, Scope, in_order
 from placer.search.layout.pipelines import sharded
 from placer.spec.layout import Layout
 
+BAND, LEAST_BAND_ROWS = 1.6, 1000
+
 
 class LayoutTree(Scope):
     """The top of the tree, down to the grid. Branches are grown only on demand, so most of the
@@ -22,7 +24,9 @@ class LayoutTree(Scope):
     @cached_property
     def _grids(self) -> GridBounds:
         leaves = self.routes.leaves if self.routes else None
-        return GridBounds(self.cost, self.space.expert_choices, leaves)
+        return GridBounds(
+            self.cost, self.space.expert_choices, self.space.expert_recomputes, leaves
+        )
 
     @property
     def _by_time(self) -> bool:
@@ -55,16 +59,29 @@ class LayoutTree(Scope):
         for layout in self.space.attentions(split):
             each = bounds.layers.by_sublayers(layout)
             possible = bounds.has_room(layout, grids, state_bytes, each.saved_bytes.min())
-            if len((kept := Grids(grids.pp[possible], grids.dp[possible])).pp):
+            if len((kept := grids.among(possible)).pp):
                 if self._by_time:
                     bounds_s = bounds.by_time_s(
                         layout, kept, each.total_s.min(), each.layer_s.min()
                     )
                 else:
                     bounds_s = bounds.by_traffic_s(layout, kept, each.exposed_s.min())
-                grow = partial(self._families, layout, each, kept)
-                branches.append(Branch(float(bounds_s.min()), layout, grow, has_degrees=False))
+                branches.append(self._band(layout, each, kept, bounds_s))
         return in_order(branches)
+
+    def _band(
+        self, layout: Layout, each: MicrobatchBound, grids: Grids, bounds_s: Floats
+    ) -> Branch:
+        """Most grids have too few GPUs to win, so those far behind the first wait their turn."""
+
+        def grow() -> list[Branch]:
+            far = bounds_s > BAND * bounds_s.min()
+            if not self._by_time or np.count_nonzero(far) * len(each.total_s) < LEAST_BAND_ROWS:
+                return self._families(layout, each, grids)
+            rest = self._band(layout, each, grids.among(far), bounds_s[far])
+            return in_order([*self._families(layout, each, grids.among(~far)), rest])
+
+        return Branch(float(bounds_s.min()), layout, grow, has_degrees=False)
 
     def _families(self, layout: Layout, each: MicrobatchBound, grids: Grids) -> list[Branch]:
         """Bounds on interleaved splits are loose, so guesses find the best of them first."""
@@ -92,15 +109,17 @@ class LayoutTree(Scope):
     def _rows(
         self, attention: Layout, rows: Rows, family: Family, bounds_s: Floats
     ) -> Iterator[Branch]:
-        choices, legal = self.space.expert_choices, dict[int, bool]()
-        for row in np.argsort(bounds_s, kind="stable").tolist():
-            if bounds_s[row] == math.inf:
-                return
+        space, legal = self.space, dict[tuple[int, int], bool]()
+        order = np.argsort(bounds_s, kind="stable")[: np.count_nonzero(bounds_s < math.inf)]
+        for row in order.tolist():
             choice, pp, dp = int(rows.choice[row]), int(rows.grids.pp[row]), int(rows.grids.dp[row])
-            layout = with_experts(attention, choices[choice], pp=pp, dp=dp)
-            if choice not in legal:
-                legal[choice] = self.space.legality.allows(layout, "experts")
-            if legal[choice]:
+            if legal.get(key := (choice, pp)) is False:
+                continue
+            layout = with_experts(attention, space.expert_choices[choice], pp=pp, dp=dp)
+            if key not in legal:
+                allowed = space.legality.allows(layout, "experts")
+                legal[key] = allowed and (family != "flat" or space.allows_flat(layout))
+            if legal[key] and space.allows_grid(layout):
                 fsdp, inside_s = bool(rows.fsdp[row]), float(rows.inside_s[row])
                 grow = partial(sharded, self, layout, family, fsdp, inside_s)
                 yield Branch(float(bounds_s[row]), layout, grow)

@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 from placer.fabric.network import Network, Nics
+from placer.fabric.routes import Leaves
 from placer.spec.ranks import Ints
 
 
@@ -70,6 +71,18 @@ class Pool:
     def spans_pods(self) -> bool:
         """Whether its leaves hang from more than one switch."""
         return len({self.network.parent[self.network.leaf[nodes[0]]] for nodes in self.bins}) > 1
+
+    @cached_property
+    def leaves(self) -> Leaves:
+        network, profile = self.network, self.network.cluster.profile
+        used, straddled = np.unique(network.leaf[self.nodes]).tolist(), not self.racks_within_leaves
+        nodes = max(self.free[leaf] for leaf in used)
+        if straddled:
+            nodes = max(run.cells for run in self._rack_tree(1).children)
+        rate = max(network.uplink_ports[leaf] for leaf in used) * network.healthy_nics.bytes_per_s
+        node_gpus = profile.gpus_per_node
+        domain_gpus = profile.domain_gpus if network.has_racks else node_gpus
+        return Leaves(nodes * node_gpus, rate, node_gpus, domain_gpus, straddled)
 
     def switch_kinds(self, segment_nodes: int) -> "SwitchKinds":
         """The switch tree, with each bin's whole segments as its cells."""

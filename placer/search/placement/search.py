@@ -7,8 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from placer.cost.model import CostModel, Workload
 from placer.fabric.job_traffic import JobTraffic, traffic_key
 from placer.fabric.network import Network
@@ -60,19 +58,8 @@ class PlacementSearch:
 
     @property
     def leaves(self) -> Leaves | None:
-        """None if racks straddle leaves: traffic can then change leaf over NVLink."""
-        network, profile = self.network, self.cost.profile
-        pool = max(self.pools, key=lambda each: len(each.nodes), default=None)
-        if pool is None or not pool.racks_within_leaves:
-            return None
-        leaves = np.unique(network.leaf[pool.nodes]).tolist()
-        ports = max(network.uplink_ports[leaf] for leaf in leaves)
-        nodes, rate = (
-            max(pool.free[leaf] for leaf in leaves),
-            ports * network.healthy_nics.bytes_per_s,
-        )
-        domain_gpus = profile.domain_gpus if network.has_racks else profile.gpus_per_node
-        return Leaves(nodes, rate, profile.gpus_per_node, domain_gpus)
+        widest = max(self.pools, key=lambda pool: len(pool.nodes), default=None)
+        return widest.leaves if widest else None
 
     def front(self, layout: Layout) -> list[Routes]:
         """No placement has better routes than one of these. They are the tightest found so far."""
