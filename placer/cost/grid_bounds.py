@@ -1,7 +1,8 @@
 """Lower bounds on a step, for all of a layout's choices of experts and (pp, dp) grids at once."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,22 +22,22 @@ from placer.cost.schedule import (
     OneFOneB,
     least_flat_path_s,
     least_interleaved_path_s,
+    likely_in_flight,
     likely_interleaved_path_s,
 )
 from placer.cost.state import Parameters
 from placer.cost.step_bounds import StepBound
 from placer.cost.traffic import Transfer, burst_s
-from placer.fabric.routes import Leaves, Route
+from placer.fabric.routes import Leaves, Route, Routes
 from placer.spec.estimate import GroupName
 from placer.spec.layout import PP_THEN_DP, Layout, Sharding
 from placer.spec.ranks import Ints
 
 Bools = NDArray[np.bool_]
 
-BYTE_PRICES = np.array([0.05, 0.3, 100])[:, None]
-"""Lagrange multipliers on saved bytes, in a layer's time for all of its bytes: for cheap modules,
-for dear ones, and for when nothing frees enough."""
-FIRST_RANKS = np.array([0.5, 1.0])[:, None, None]
+PROHIBITIVE = 100
+"""A price on saved bytes, in a layer's time for all of its bytes, at which only memory counts."""
+FIRST_RANKS = np.array([0.35, 0.7, 1.0])[:, None, None]
 """The shares of a pipeline, from its first rank, of which each is in turn held to its memory."""
 
 
@@ -71,7 +72,7 @@ class GridBounds:
         """Held and trained, under each choice of experts."""
         self.dense = functools.cache(self._dense)
         self.s_per_parameter = functools.cache(self._s_per_parameter)
-        self._route_s = functools.cache(self._route_s_per_parameter)
+        self.on_route = functools.cache(self._on_route)
 
     def by_time_s(self, layout: Layout, grids: Grids, total_s: float, layer_s: float) -> Floats:
         """Stages as even as whole layers allow, under the better of the two schedules."""
@@ -139,9 +140,9 @@ class GridBounds:
         route = self.cost.ideal_route(UNSPLIT.model_copy(update=keys), group)
         if self._leaves:
             route = route._replace(uplink_bytes_per_s=self._leaves.ring_bytes_per_s(stride, ranks))
-        return self._route_s(group, route)
+        return self.on_route(group, route)
 
-    def _route_s_per_parameter(self, group: GroupName, route: Route) -> tuple[float, float]:
+    def _on_route(self, group: GroupName, route: Route) -> tuple[float, float]:
         def under(sharding: Sharding) -> float:
             layout = UNSPLIT.model_copy(update={"sharding": sharding})
             moves = gradients.exchanges(layout, self.cost.sizes(layout))
@@ -149,6 +150,31 @@ class GridBounds:
             return sum(burst_s(each, route, self.cost.links) for each in transfers) / LARGE_BYTES
 
         return min(under("none"), under("optimizer")), under("fsdp")
+
+
+class RowBounds(NamedTuple):
+    """The terms of a step's bound. Each is an array, or one row's figure."""
+
+    step_s: Any
+    exposed_s: Any
+    """These two leave out the rest."""
+    window_s: Any
+    interference: Any
+    dense_s: Any
+    """The data-parallel traffic of dense parameters that may be hidden."""
+    experts: Any
+    sends: Any
+    """These two count parameters and sends, of which each takes the last two times."""
+    expert_s: Any
+    send_s: Any
+
+    def total(self, least: Callable[[Any, Any], Any] = np.minimum) -> StepBound:
+        data_s, sent_s = self.dense_s + self.experts * self.expert_s, self.sends * self.send_s
+        hidden_s = (1 - self.interference) * least(data_s, self.window_s)
+        return StepBound(
+            self.step_s + sent_s + data_s - hidden_s,
+            self.exposed_s + sent_s + data_s * self.interference,
+        )
 
 
 class Rows:
@@ -167,37 +193,54 @@ class Rows:
         fits = bounds.has_room(layout, Grids(pp, dp), state_bytes, each.saved_bytes[choice])
         self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp, dp).among(fits)
         self._each, self._state_bytes = each.of(self.choice), state_bytes[fits]
+        self._send = Transfer("pp", "send", self._cost.sent_bytes(layout))
         self._price(each)
         self.microbatches = bounds.microbatches(layout, self.grids)
         self.inside_s = bounds.by_traffic_s(layout, self.grids, self._each.exposed_s)
 
-    def of_family(self, family: Family) -> StepBound:
-        """Each figure is an array."""
+    def of_family(self, family: Family) -> "RowBounds":
         cost, each, pp, m = self._cost, self._each, self.grids.pp, self.microbatches
-        schedule = (OneFOneB if family == "flat" else Interleaved)(pp, 1 + (family != "flat"), m)  # type: ignore[arg-type]
+        kind: Any = OneFOneB if family == "flat" else Interleaved
+        schedule, most = kind(pp, 1 + (family != "flat"), m), np.minimum(m, pp)
         if family == "flat":
             path_s = least_flat_path_s(pp, m, each.total_s, self._rank_s(1))
         elif family == "interleaved":
             path_s = least_interleaved_path_s(pp, m, each.total_s, self._rank_s(2), each.layer_s)
         else:
-            rank_s = self._recomputing_s(pp, *[np.minimum(pp, m)] * 2)
+            rank_s = self._recomputing_s(pp[None, None], most, likely_in_flight(most, 1))
             path_s = likely_interleaved_path_s(pp, m, each.total_s, rank_s, each.layer_s)
         tuning, (blocking, steady) = cost.links.tuning, schedule.sends
-        tail_s, data_s = self._data_s
-        added_s = tail_s + (blocking + steady * tuning.pp_interference) * self._send_s
-        share = np.where(self.fsdp, tuning.fsdp_interference, tuning.dp_interference)
-        exposed_s = self.inside_s + added_s + data_s * share
-
-        window_s = (path_s - self.inside_s) * np.where(
-            self.fsdp, 1, np.minimum(1, (1 if family == "flat" else pp) / m)
-        )
-        added_s += data_s - (1 - share) * np.minimum(data_s, window_s)
+        share = np.where(self.fsdp, 1, np.minimum(1, (1 if family == "flat" else pp) / m))
         passes, gpus = m / pp, pp * self.grids.dp * (self._layout.tp * self._layout.cp)
-        added_s += passes * cost.stack.main_layers * each.hidden_s * pp / (m + pp - 1)
+        added_s = passes * cost.stack.main_layers * each.hidden_s * pp / (m + pp - 1)
         added_s += passes * each.compute_s * tuning.straggler_per_doubling * np.log2(gpus)
         added_s += cost.scheduling_s(self._layout, schedule.vpp) / self.grids.dp
         added_s += cost.update_s(UNSPLIT, Parameters())
-        return StepBound(SLACK * (path_s + added_s), SLACK * exposed_s)
+        tail_s, dense_s, experts, expert_s = self._data
+        return RowBounds(
+            path_s + added_s + tail_s,
+            self.inside_s + tail_s,
+            (path_s - self.inside_s) * share,
+            np.where(self.fsdp, tuning.fsdp_interference, tuning.dp_interference),
+            dense_s,
+            experts,
+            blocking + steady * tuning.pp_interference,
+            expert_s,
+            self._send_s,
+        )
+
+    def on(self, bounds: "RowBounds", row: int, front: Sequence[Routes]) -> StepBound:
+        """One row's bounds, if its pipelines and its experts' replicas have one of these routes."""
+        *figures, expert_s, send_s = (float(each[row]) for each in bounds)
+        fsdp, links, step_s, exposed_s = int(self.fsdp[row]), self._cost.links, math.inf, math.inf
+        for routes in front:
+            own_expert_s = (
+                self._bounds.on_route("edp", routes["edp"])[fsdp] if "edp" in routes else expert_s
+            )
+            own_send_s = burst_s(self._send, routes["pp"], links) if "pp" in routes else send_s
+            own = RowBounds._make([*figures, own_expert_s, own_send_s]).total(min)
+            step_s, exposed_s = min(step_s, own.step_s), min(exposed_s, own.exposed_s)
+        return StepBound(step_s, exposed_s)
 
     @cached_property
     def _whole_layers_s(self) -> Floats:
@@ -227,39 +270,46 @@ class Rows:
         later_per_s = (self.grids.pp - ranks) / self._each.layer_s
         per_s = first * most_waiting + last * fewest_waiting + later_per_s
         rank_s = (self._cost.stack.main_layers - (first + last) * self._room_s) / per_s
-        rank_s = rank_s.max(axis=0) if rank_s.ndim == 3 else rank_s
-        selective_s, full_s = (each.max(axis=0) for each in np.split(rank_s, [len(BYTE_PRICES)]))
+        cheap_s, dear_s, *full_s = rank_s.max(axis=0)
+        dear_s = np.maximum(dear_s, self._bounds.fullest(self.grids.pp) * self._dear_s)
         may = self._bounds.layers.may_recompute_fully[self.choice]
-        rank_s = np.where(may, np.minimum(selective_s, full_s), selective_s)
+        rank_s = np.min([cheap_s, dear_s, np.where(may, np.maximum(*full_s), np.inf)], axis=0)
         return np.asarray(np.maximum(self._whole_layers_s, rank_s))
 
     def _price(self, each: MicrobatchBound) -> None:
-        """At each price on bytes, a layer's time with its saved bytes, its state, and the room.
-        The last two prices are for full recompute, whose backward pass holds a layer more."""
-        cost, layers, saved_bytes = self._cost, self._bounds.layers, each.saved_bytes
-        prices = BYTE_PRICES * (each.layer_s / saved_bytes)
-        kept_bytes = np.minimum(cost.operations(self._layout).hidden_bytes, saved_bytes)
-        full_prices = np.array([each.again_s / saved_bytes, prices[-1]])
-        full_s = np.minimum(full_prices * saved_bytes, each.again_s + full_prices * kept_bytes)
-        priced_s = np.vstack([layers.selective_s(self._layout, prices), each.layer_s + full_s])
-        free_bytes = cost.limit_bytes - least_buffer_bytes(cost.operations(self._layout))
-        room_bytes = free_bytes - BACKWARD_SHARE * saved_bytes
-        room_s = np.vstack([prices * room_bytes, full_prices * (room_bytes - saved_bytes)])
+        """A layer's time with its saved bytes, its state, and the room, at four prices on bytes.
+        Modules are recomputed in all layers or in none: only cheap ones, or dear ones too. Full
+        recompute frees bytes at its own price until it has freed all, and its backward pass holds
+        one layer more."""
+        ops, saved_bytes = self._cost.operations(self._layout), each.saved_bytes
+        cheap_bytes, dear_bytes, dear_s = self._bounds.layers.selective(ops)
+        kept_bytes = np.minimum(ops.hidden_bytes, saved_bytes)
+        prohibitive_s = PROHIBITIVE * each.layer_s
+        prices = np.array([prohibitive_s, prohibitive_s, each.again_s, prohibitive_s]) / saved_bytes
+        full_s = np.minimum(prices[2:] * saved_bytes, each.again_s + prices[2:] * kept_bytes)
+        priced_s = each.layer_s + np.vstack([prices[:2] * [cheap_bytes, dear_bytes], full_s])
+        free_bytes = self._cost.limit_bytes - least_buffer_bytes(ops)
+        room_s = prices * (
+            free_bytes - (BACKWARD_SHARE + np.array([[0], [0], [1], [1]])) * saved_bytes
+        )
         self._priced_s, self._room_s = priced_s[:, self.choice], room_s[:, self.choice]
-        self._state_s = np.vstack([prices, full_prices])[:, self.choice] * self._state_bytes
+        self._state_s, self._dear_s = (
+            prices[:, self.choice] * self._state_bytes,
+            dear_s[self.choice],
+        )
 
     @cached_property
-    def _data_s(self) -> tuple[Floats, Floats]:
-        """The data-parallel traffic that nothing can hide, the embedding's, and the rest."""
-        bounds, layout = self._bounds, self._layout
+    def _data(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Data-parallel traffic: the embedding's, which nothing can hide; the other dense
+        parameters'; and the experts' parameters, with the time for each."""
+        bounds, layout, model = self._bounds, self._layout, self._cost.job.model
         ranks, stride = self.grids.dp * layout.cp, bounds.expert_gpus[self.choice]
         dense_s = self._s_per_parameter("dp", np.full_like(ranks, layout.tp), ranks)
         expert_s = self._s_per_parameter("edp", stride, ranks * layout.tp // stride)
-        table = ~self.fsdp * (self._cost.job.model.vocab // layout.tp * self._cost.job.model.hidden)
-        fullest = bounds.fullest(self.grids.pp)
-        dense = np.maximum(0, fullest * bounds.dense(layout.tp)[1] - table)
-        rest_s = dense * dense_s + fullest * bounds.expert[1, self.choice] * expert_s
-        return table * dense_s, rest_s * np.where(self.fsdp, self.microbatches, 1)
+        table = ~self.fsdp * (model.vocab // layout.tp * model.hidden)
+        layers = bounds.fullest(self.grids.pp) * np.where(self.fsdp, self.microbatches, 1)
+        dense = np.maximum(0, layers * bounds.dense(layout.tp)[1] - table)
+        return table * dense_s, dense * dense_s, layers * bounds.expert[1, self.choice], expert_s
 
     def _s_per_parameter(self, group: GroupName, stride: Ints, ranks: Ints) -> Floats:
         keys, place = np.unique(stride << 32 | ranks, return_inverse=True)
@@ -270,11 +320,12 @@ class Rows:
     def _send_s(self) -> Floats:
         """A pipeline stays on NVLink only if all of it does, and under this order soonest."""
         cost, layout = self._cost, self._layout
-        send = Transfer("pp", "send", cost.sent_bytes(layout))
         domain_stages = -(-cost.profile.domain_gpus // (layout.tp * layout.cp))
         layouts = (
             layout.model_copy(update={"pp": pp, "rank_order": PP_THEN_DP})
             for pp in (2, domain_stages + 1)
         )
-        near_s, far_s = (burst_s(send, cost.ideal_route(x, "pp"), cost.links) for x in layouts)
+        near_s, far_s = (
+            burst_s(self._send, cost.ideal_route(x, "pp"), cost.links) for x in layouts
+        )
         return np.where(self.grids.pp > domain_stages, far_s, near_s)

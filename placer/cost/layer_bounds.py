@@ -22,6 +22,8 @@ from placer.spec.units import US
 
 FLOP_SHARE = 0.99
 """The count of FLOPs takes every parameter for a GEMM's, and a few are norms and biases."""
+CHEAP_SHARE = 0.03
+"""Modules that add less than this to a layer's time are taken to add nothing."""
 
 _FORWARD, _BACKWARD, _WAITED, _EP_FORWARD, _EP_BACKWARD, _SAVED, _WAITED_FORWARD, _HOST, _STALL = (
     range(9)
@@ -115,11 +117,10 @@ class LayerBounds:
         layer_s, _, *figures = np.min([layers[kind] for kind in stack.main_kinds], axis=0)
         return MicrobatchBound(total_s, compute_s, head.sum() + predicting[0], layer_s, *figures)
 
-    def selective_s(self, layout: Layout, s_per_byte: Floats) -> Floats:
-        """Whatever modules a main layer recomputes, its time plus its saved bytes at each of these
-        prices is no less than this."""
-        ops = self.cost.operations(layout)
-        each = [self._selective_s(ops, kind, s_per_byte) for kind in self.stack.main_kinds]
+    def selective(self, ops: Operations) -> Floats:
+        """Rows of the least that a main layer saves if it recomputes only cheap modules, the least
+        if it recomputes dear ones too, and its least time then."""
+        each = [self._selective(ops, kind) for kind in self.stack.main_kinds]
         return np.asarray(np.min(each, axis=0))
 
     @property
@@ -141,15 +142,14 @@ class LayerBounds:
         again_s = passes_s[0] + price[_WAITED_FORWARD] + ep_s[0] * self._waited_share
         return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED], again_s])
 
-    def _selective_s(self, ops: Operations, kind: LayerKind, s_per_byte: Floats) -> Floats:
-        """Each piece recomputes what suits it best."""
+    def _selective(self, ops: Operations, kind: LayerKind) -> Floats:
         # Norms' outputs may be freed for next to nothing, and pieces may share one saved input.
         spare_bytes = sum(part.norm_output_bytes(ops) for part in kind if part.bare_norm)
         spare_bytes += (len(self._pieces[kind]) - len(kind)) * ops.hidden_bytes
         whole_s = self._time_s(whole := self._whole(ops, kind))
-        selective_s = whole_s + s_per_byte * (whole[_SAVED] - spare_bytes)
+        saved_bytes, dear_s = np.array([whole[_SAVED] - spare_bytes] * 2), whole_s * np.inf
         for piece, keys in self._pieces[kind]:
-            plain, least_s = self._piece(ops, piece, keys), np.zeros_like(selective_s)
+            plain, least_bytes = self._piece(ops, piece, keys), np.zeros_like(saved_bytes)
             choices = (
                 [None, *filter(self._may.__contains__, each)]
                 for each in piece.recompute_choices(ops.training)
@@ -158,11 +158,11 @@ class LayerBounds:
                 named = tuple(filter(None, modules))
                 more = self._piece(ops, piece, keys, named) - plain
                 may = functools.reduce(operator.and_, map(self._may.__getitem__, named))
-                least_s = np.minimum(
-                    least_s, (self._time_s(more) + s_per_byte * more[_SAVED]) * may
-                )
-            selective_s += least_s
-        return np.asarray(selective_s)
+                is_dear = may & ((more_s := self._time_s(more)) > CHEAP_SHARE * whole_s)
+                least_bytes = np.minimum(least_bytes, more[_SAVED] * [may & ~is_dear, may])
+                dear_s = np.where(is_dear, np.minimum(dear_s, whole_s + more_s), dear_s)
+            saved_bytes += least_bytes
+        return np.vstack([np.maximum(saved_bytes, 0), dear_s])
 
     def _time_s(self, price: Floats) -> Floats:
         ep_s = (price[_EP_FORWARD] + price[_EP_BACKWARD]) * self._waited_share

@@ -10,7 +10,7 @@ from placer.cost.blocks import ends
 from placer.cost.chunks import Blocks, Chunk, parameters_of
 from placer.cost.operations import Operations
 from placer.cost.pipeline import Family, PathBounds
-from placer.cost.schedule import Floats, Schedule
+from placer.cost.schedule import Floats, Schedule, likely_in_flight
 from placer.cost.state import ParameterBytes, Parameters
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
@@ -208,8 +208,9 @@ class Capacity:
         paths, limits = self.paths, []
         schedule = paths.schedule(1 if self._family == "flat" else 2)
         for rank, room_bytes in enumerate(self.room_bytes):
-            # In nearly even chunks, every rank has about a round in flight.
-            waiting = schedule.least_in_flight(0 if self._family == "likely" else rank)
+            waiting = schedule.least_in_flight(rank)
+            if self._family == "likely":
+                waiting = likely_in_flight(schedule.least_in_flight(0), waiting)
             whole_bytes = self.state_bytes + waiting * self.saved_bytes
             freed_bytes = waiting * (self.saved_bytes - self.kept_bytes)
             bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0

@@ -34,20 +34,29 @@ class Passes(NamedTuple):
     """The pass before it on its rank, or 0."""
     needs: list[int]
     """The pass that makes its input, or 0."""
+    waves: list[int]
+    """Where each run of passes starts in which none waits for another, and where the last ends."""
 
-    def ends_s(self, work_s: Floats) -> list[Any]:
-        """When each pass ends, after a 0. `work_s` may have a column for each of many splits."""
-        ends_s: list[Any] = [0.0]
-        if work_s.ndim == 1:
-            took_s, add = work_s.tolist(), ends_s.append
-            for work, follows, needs in zip(self.work, self.follows, self.needs, strict=True):
-                free_s, ready_s = ends_s[follows], ends_s[needs]
-                add((free_s if free_s > ready_s else ready_s) + took_s[work])
-        else:
-            rows_s = list(work_s)
-            for work, follows, needs in zip(self.work, self.follows, self.needs, strict=True):
-                ends_s.append(np.maximum(ends_s[follows], ends_s[needs]) + rows_s[work])
+    def ends_s(self, work_s: Floats) -> list[float]:
+        """When each pass ends, after a 0."""
+        ends_s = [0.0]
+        took_s, add = work_s.tolist(), ends_s.append
+        for work, follows, needs in zip(self.work, self.follows, self.needs, strict=True):
+            free_s, ready_s = ends_s[follows], ends_s[needs]
+            add((free_s if free_s > ready_s else ready_s) + took_s[work])
         return ends_s
+
+    def last_end_s(self, work_s: Floats) -> Any:
+        """`work_s` may have a column for each of many splits."""
+        if work_s.ndim == 1:
+            return self.ends_s(work_s)[-1]
+        follows, needs = np.array(self.follows), np.array(self.needs)
+        ends_s = np.vstack([np.zeros(work_s.shape[1]), work_s[self.work]])
+        for start, end in itertools.pairwise(self.waves):
+            ends_s[start + 1 : end + 1] += np.maximum(
+                ends_s[follows[start:end]], ends_s[needs[start:end]]
+            )
+        return ends_s[-1]
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class Schedule(ABC):
         work_s = np.concatenate([forward_s, backward_s])
 
         def simulated_s(microbatches: int) -> Any:
-            return _passes(replace(self, microbatches=microbatches)).ends_s(work_s)[-1]
+            return _passes(replace(self, microbatches=microbatches)).last_end_s(work_s)
 
         # Other frameworks interleave part of a round, which Megatron cannot.
         whole = m + (-m % pp if self.vpp > 1 else 0)
@@ -175,7 +184,8 @@ def _passes(schedule: Schedule) -> Passes:
     before[microbatch, step + 1] = number
     listed = (each.ravel()[order].tolist() for each in (microbatch, work, before[microbatch, step]))
     microbatches, works, needs = listed
-    return Passes(microbatches, works, follows[1:].tolist(), needs)
+    waves = [*np.flatnonzero(np.diff(slot.ravel()[order], prepend=-1)).tolist(), len(works)]
+    return Passes(microbatches, works, follows[1:].tolist(), needs, waves)
 
 
 class OneFOneB(Schedule):
@@ -267,6 +277,11 @@ def least_interleaved_path_s(
     """`Interleaved.least_path_s`, for arrays too. The mean of the ranks' bounds has a bubble of
     about 3/8 pp chunks; less is certain, since ranks that wait less may take more layers."""
     return np.maximum(microbatches * rank_s, microbatches * total_s / pp + (pp - 2) * chunk_s / 4)
+
+
+def likely_in_flight(most: Any, least: Any) -> Any:
+    """A guess for a rank's mean layer in nearly even chunks, if only the last holds `least`."""
+    return most - (most - least) / 3
 
 
 def likely_interleaved_path_s(

@@ -11,7 +11,7 @@ from placer.fabric.flows import Flows, active_groups, group_flows
 from placer.fabric.network import Network
 from placer.fabric.routes import NVLINK, Routes, route_of, uplink_loads
 from placer.spec.estimate import GroupName
-from placer.spec.layout import Layout
+from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.model import Model
 from placer.spec.plan import LinkLoad
 from placer.spec.ranks import Ints
@@ -22,6 +22,15 @@ def traffic_key(layout: Layout) -> tuple[object, ...]:
     degrees = (layout.tp, layout.cp, layout.dp, layout.pp, layout.ep, layout.etp)
     patterns = (layout.vpp > 1, layout.cp_comm, layout.dispatcher == "allgather")
     return *degrees, layout.rank_order, *patterns
+
+
+OUTER_GROUPS: tuple[GroupName, ...] = ("pp", "edp")
+
+
+def outer_key(layout: Layout, network: Network) -> tuple[object, ...]:
+    """Layouts with the same key have the same flows in `OUTER_GROUPS`, and the same segments."""
+    inner = layout.etp * layout.ep, layout.rank_order != DP_THEN_PP and layout.tp * layout.cp
+    return layout.gpus, layout.pp, layout.vpp > 1, *inner, segment_nodes(layout, network)
 
 
 def segment_nodes(layout: Layout, network: Network) -> int:

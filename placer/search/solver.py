@@ -11,7 +11,13 @@ from placer.search.layout.branch import Branch, in_order
 from placer.search.layout.frontier import Frontier
 from placer.search.layout.stages import neighbours
 from placer.search.layout.tree import LayoutTree
-from placer.search.placement.search import CLOSE_ENOUGH, WORTH_SEARCHING, PlacementSearch, close_gap
+from placer.search.placement.search import (
+    CLOSE_ENOUGH,
+    WORTH_SEARCHING,
+    PlacementSearch,
+    Started,
+    close_gap,
+)
 from placer.search.placement.search import Progress as Progress
 from placer.spec.layout import Layout
 from placer.spec.plan import GapCause
@@ -22,8 +28,9 @@ EXACT_STEPS, SOUGHT_SHARE = 2000, 0.004
 FINDING_STEPS, PROVING_STEPS, STEPS_UNDER_A_LIMIT = 6000, 2000, 8
 """The most steps spent on finding the best plan, then on interleaved splits that guesses passed
 over, and the factor on both under a time limit. That keeps memory bounded."""
-MOST_LISTINGS = 200
-"""How often every split of a branch is listed."""
+MOST_LISTINGS, STEPS_AFTER_A_MISS = 200, 150
+"""How often every split of a branch is listed. Once one has too many, the bound can rise no
+further, and these last steps only look for plans that guesses missed."""
 POLISHED, POLISH_SHARE, MOST_MOVES = 4, 0.03, 8
 """So many layouts within this share of the best have single layers moved, at most so often."""
 RUNNER_UP_SHARE = 0.005
@@ -101,17 +108,28 @@ class _Search:
         frontier = Frontier(self.tree.roots())
         self._find(frontier)
         self._open_s = frontier.proved_s
-        self._polish()
+        placed_bound_s = self._refine(0)
+        refined = len(self.started)
         split_bound_s = self._prove()
         if not self.best_of:
             return None
-        start = self._leaders()[0]
-        best, placed_bound_s = close_gap(self.placement, self.started, start, self.progress)
-        self.best_of[degrees(best.candidate.workload.layout)] = best
+        placed_bound_s = min(placed_bound_s, self._refine(refined))
         causes: tuple[GapCause, ...] = ("layouts", "splits", "placement")
         bounds_s = self._open_s, split_bound_s, placed_bound_s
         bound_s, cause = min(zip(bounds_s, causes, strict=True))
-        return Solution(self._leaders(), min(bound_s, best.value_s), cause)
+        return Solution(self._leaders(), min(bound_s, self.best_s), cause)
+
+    def _refine(self, first: int) -> float:
+        """Improve the splits and then the placements of the layouts started since the `first`.
+        Returns the bound on their placements."""
+        self._polish(self.started[first:], POLISHED)
+        if not self.started[first:]:
+            return math.inf
+        best, bound_s = close_gap(
+            self.placement, self.started[first:], self._leaders()[0], self.progress
+        )
+        self.best_of[degrees(best.candidate.workload.layout)], self.best_s = best, best.value_s
+        return bound_s
 
     def run_quickly(self, roots: list[Branch], below_s: float) -> Placed | None:
         frontier, self.cutoff_s, self.best_s = Frontier(roots), below_s, below_s
@@ -120,7 +138,7 @@ class _Search:
                 self._finish_hastily(frontier, needs_one=False)
                 break
             self._step(frontier)
-        self._polish(1)
+        self._polish(self.started, 1)
         return next((best for best in self._leaders() if is_below(best.value_s, below_s)), None)
 
     @property
@@ -149,11 +167,11 @@ class _Search:
         while frontier and (self.steps < last or (needs_one and not self.best_of)):
             self._step(frontier)
 
-    def _polish(self, most: int = POLISHED) -> None:
+    def _polish(self, started: Started, most: int) -> None:
         """Move single layers in the best few layouts, for as long as that helps."""
         close = {
             (degrees(layout), layout.vpp): placed
-            for _, placed in sorted(self.started, key=lambda entry: -entry[1].value_s)
+            for _, placed in sorted(started, key=lambda entry: -entry[1].value_s)
             if placed.value_s < self.best_s * (1 + POLISH_SHARE)
             and (layout := placed.candidate.workload.layout).pp > 1
             and not self.tree.space.pins.stage_layers
@@ -178,14 +196,13 @@ class _Search:
         return best if is_below(best.value_s, placed.value_s) else None
 
     def _prove(self) -> float:
-        """Price every split that could win, least bound first, until a branch has too many: others
-        could not raise the bound past that one's. Returns the bound on those that are left."""
+        """Price every split that could win. Returns the bound on the rest."""
         frontier, listings, least_s = Frontier([]), 0, math.inf
         last = self.steps + PROVING_STEPS * self.patience
         while True:
             bound_s = min(frontier.bound_s, self.unproved[0][0] if self.unproved else math.inf)
             is_spent = self.steps >= last or listings >= MOST_LISTINGS * self.patience
-            is_spent = is_spent or least_s < math.inf or self.clock.is_up()
+            is_spent = is_spent or self.clock.is_up()
             if not self._could_win(bound_s) or (is_spent and self.best_of):
                 return min(bound_s, least_s)
             if frontier.bound_s == bound_s:
@@ -194,8 +211,11 @@ class _Search:
             branch = heapq.heappop(self.unproved)[2]
             if branch.rest is None:
                 frontier.add([branch._replace(for_proof=False)], branch)
+            elif least_s < math.inf and self.best_of:
+                continue
             elif (wholes := branch.rest(self.best_s - bound_s)) is None:
                 least_s = min(least_s, bound_s)
+                last = min(last, self.steps + STEPS_AFTER_A_MISS * self.patience)
             else:
                 listings += 1
                 frontier.add(wholes, branch)

@@ -89,7 +89,9 @@ def simulate(
     passes, chunks, took_s = schedule.passes, len(forward_s), np.array([*forward_s, *backward_s])
     ranks: list[list[Pass]] = [[] for _ in range(schedule.pp)]
     ends_s = passes.ends_s(took_s)
-    for turn, (microbatch, work, follows, needs) in enumerate(zip(*passes, strict=True), start=1):
+    for turn, (microbatch, work, follows, needs) in enumerate(
+        zip(*passes[:4], strict=True), start=1
+    ):
         times_s = max(ends_s[follows], ends_s[needs]), ends_s[turn]
         ranks[work % schedule.pp].append(Pass(work >= chunks, microbatch, work % chunks, *times_s))
     return ranks

@@ -46,6 +46,8 @@ class KnownRoutes(Protocol):
 
     def front(self, layout: Layout) -> list[Routes]: ...
 
+    def outer_front(self, layout: Layout) -> list[Routes]: ...
+
 
 @dataclass
 class Scope:

@@ -15,6 +15,7 @@ class _Entry(NamedTuple):
     branch: Branch
     siblings: Iterator[Branch]
     depth: int
+    all_guessed: bool
 
 
 class Frontier:
@@ -24,7 +25,7 @@ class Frontier:
         self._heap: list[_Entry] = []
         self._order = itertools.count()
         self._depth, self._discount = 0, 1.0
-        self._push(iter(roots), 0)
+        self._push(iter(roots), 0, False)
 
     def __bool__(self) -> bool:
         return bool(self._heap)
@@ -37,19 +38,18 @@ class Frontier:
 
     @property
     def proved_s(self) -> float:
-        """The same without guesses, but for those whose waiting siblings may be no guesses."""
-        branches = (entry.branch for entry in self._heap)
-        proved = (each.bound_s for each in branches if not (each.guessed and each.has_degrees))
+        """The same without guesses. One that heads siblings which are no guesses bounds those."""
+        proved = (entry.branch.bound_s for entry in self._heap if not entry.all_guessed)
         return min(proved, default=math.inf)
 
     def pop(self) -> Branch:
-        _, _, branch, siblings, self._depth = heapq.heappop(self._heap)
-        self._push(siblings, self._depth)
+        _, _, branch, siblings, self._depth, all_guessed = heapq.heappop(self._heap)
+        self._push(siblings, self._depth, all_guessed)
         return branch
 
     def add(self, branches: Iterable[Branch], parent: Branch) -> None:
         """`parent` is the branch last popped."""
-        self._push((_below(parent, each) for each in branches), self._depth + 1)
+        self._push((_below(parent, each) for each in branches), self._depth + 1, parent.guessed)
 
     def hurry(self, discount: float) -> None:
         """From now on favour depth, by this factor on the bound for each level."""
@@ -60,11 +60,11 @@ class Frontier:
         ]
         heapq.heapify(self._heap)
 
-    def _push(self, siblings: Iterator[Branch], depth: int) -> None:
+    def _push(self, siblings: Iterator[Branch], depth: int, all_guessed: bool) -> None:
         if branch := next(siblings, None):
             priority = branch.bound_s * self._discount**depth
             # The newest of equals comes first, so that ties are followed down to a whole layout.
-            entry = _Entry(priority, -next(self._order), branch, siblings, depth)
+            entry = _Entry(priority, -next(self._order), branch, siblings, depth, all_guessed)
             heapq.heappush(self._heap, entry)
 
 

@@ -3,6 +3,7 @@
 Splits are the columns of an array, each the layers before every cut, from 0 to the model's depth.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,7 +25,10 @@ def promising(splits: Splits) -> Ints:
     if isinstance(splits, FlatSplits):
         found += (_by_table(splits, evenly) for evenly in (False, True))
     elif isinstance(splits, InterleavedSplits):
-        found += _in_rows(splits)
+        dealt = list(_in_rows(splits))
+        found += dealt + [
+            split for each in dealt[::2] for split in _lighter_first_rows(splits, each)
+        ]
     # A cut where no stage may start moves back to where one may.
     starts = np.flatnonzero(splits.stack.may_start)
     return np.asarray(starts[np.searchsorted(starts, as_cuts(found), side="right") - 1])
@@ -72,6 +76,18 @@ def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
                 for _ in range(places):
                     split[next(c for c in range(len(split) - 1, -1, -pp) if split[c])] -= 1
                 yield split
+
+
+def _lighter_first_rows(splits: Splits, split: list[int]) -> Iterator[list[int]]:
+    """Each rank's first chunk emptied or halved, as its gradients come too late to hide. The layers
+    go to its smallest other chunks."""
+    for kept in (0, 0.5):
+        rows = np.array(split).reshape(splits.vpp, splits.pp)
+        for own in rows.T:
+            for _ in range(math.ceil(own[0] * (1 - kept))):
+                own[0] -= 1
+                own[len(own) - 1 - own[:0:-1].argmin()] += 1
+        yield rows.ravel().tolist()
 
 
 def neighbours(split: Sequence[int]) -> Ints:

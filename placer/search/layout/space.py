@@ -167,19 +167,25 @@ class Space:
         ]
 
     def shardings(self, layout: Layout) -> Iterator[Layout]:
-        """With no replicas there is nothing to shard. Where a stage's TP and CP ranks
-        fill whole nodes, the second rank order is the first on permuted nodes."""
-        shardings, orders = self._values["sharding"], self._values["rank_order"]
-        if not self._has_replicas(layout):
-            shardings = shardings[:1]
-        if 1 in (layout.pp, layout.dp) or layout.tp * layout.cp % self.profile.gpus_per_node == 0:
-            orders = orders[:1]
-        return self._each(
-            layout,
-            "sharding",
-            sharding=self._choices("sharding", shardings),
-            rank_order=self._choices("rank_order", orders),
+        """With no replicas there is nothing to shard."""
+        shardings = self._values["sharding"][: None if self._has_replicas(layout) else 1]
+        choices = self._choices("sharding", shardings)
+        return self._each(layout, "sharding", sharding=choices, rank_order=self._orders(layout))
+
+    def ordered(self, layout: Layout, vpp: int) -> list[Layout]:
+        """The layout in each rank order that its degrees allow, as its flows need it."""
+        every = self._every(layout, rank_order=self._orders(layout), vpp=[vpp])
+        keys = ("rank_order", "tp", "cp", "pp", "dp", "ep", "etp")
+        rules = [rule for rule in self.legality.rules("sharding") if rule.reads.issubset(keys)]
+        return [x for x in every if not any(r.broken(self.job, x, self.profile) for r in rules)]
+
+    def _orders(self, layout: Layout) -> list[str]:
+        """Where a stage's TP and CP ranks fill whole nodes, the second is the first on permuted
+        nodes."""
+        alike = (
+            1 in (layout.pp, layout.dp) or layout.tp * layout.cp % self.profile.gpus_per_node == 0
         )
+        return self._choices("rank_order", self._values["rank_order"][: 1 if alike else None])
 
     def recomputes(self, layout: Layout) -> list[Recomputing]:
         key = self._recompute_key(layout)

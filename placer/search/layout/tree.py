@@ -1,12 +1,12 @@
 """The tree of layouts. A branch makes one more decision, and bounds every layout below it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
-from placer.cost.grid_bounds import GridBounds, Grids, Rows
+from placer.cost.grid_bounds import GridBounds, Grids, RowBounds, Rows
 from placer.cost.layer_bounds import MicrobatchBound, with_experts
 from placer.cost.pipeline import Family
 from placer.cost.schedule import Floats
@@ -15,6 +15,9 @@ from placer.search.layout.pipelines import sharded
 from placer.spec.layout import Layout
 
 BAND, LEAST_BAND_ROWS = 1.6, 1000
+"""Grids whose first bound is this factor above the least wait, if they would make so many rows."""
+ROW_BAND, ROWS_AT_ONCE = 1.02, 24
+"""Rows become branches a few at a time: within this factor of the first, and at most so many."""
 
 
 class LayoutTree(Scope):
@@ -88,38 +91,74 @@ class LayoutTree(Scope):
         rows, pins, branches = Rows(self._grids, layout, each, grids), self.space.pins, []
         pp = rows.grids.pp
         # What a pin asks for is let through, for the rules to refuse.
-        interleaves = ((pp > 1) & (rows.microbatches % pp == 0)) | bool(
-            pins.vpp or pins.stage_layers
-        )
+        interleaves = (pp > 1) & (2 * pp <= self.space.most_chunks) & (rows.microbatches % pp == 0)
+        interleaves |= bool(pins.vpp or pins.stage_layers)
         families: list[Family] = ["flat"]
         if interleaves.any() and pins.vpp != (1,):
             families += ["interleaved"] if pins.stage_layers else ["interleaved", "likely"]
         for family in families:
-            bounds_s = self.bound_s(rows.of_family(family))
+            bounds_s = self.bound_s((terms := rows.of_family(family)).total())
             if family != "flat":
                 bounds_s = np.where(
                     interleaves & (~rows.fsdp | bool(pins.sharding)), bounds_s, np.inf
                 )
-            grow = partial(self._rows, layout, rows, family, bounds_s)
+            grow = _RowQueue(self, layout, rows, family, terms, bounds_s).grow
             branch = Branch(float(bounds_s.min(initial=np.inf)), layout, grow, has_degrees=False)
             waits = family == "interleaved" and "likely" in families
             branches.append(branch._replace(guessed=family == "likely", for_proof=waits))
         return in_order(branches)
 
-    def _rows(
-        self, attention: Layout, rows: Rows, family: Family, bounds_s: Floats
-    ) -> Iterator[Branch]:
-        space, legal = self.space, dict[tuple[int, int], bool]()
-        order = np.argsort(bounds_s, kind="stable")[: np.count_nonzero(bounds_s < math.inf)]
-        for row in order.tolist():
-            choice, pp, dp = int(rows.choice[row]), int(rows.grids.pp[row]), int(rows.grids.dp[row])
-            if legal.get(key := (choice, pp)) is False:
-                continue
-            layout = with_experts(attention, space.expert_choices[choice], pp=pp, dp=dp)
-            if key not in legal:
-                allowed = space.legality.allows(layout, "experts")
-                legal[key] = allowed and (family != "flat" or space.allows_flat(layout))
-            if legal[key] and space.allows_grid(layout):
-                fsdp, inside_s = bool(rows.fsdp[row]), float(rows.inside_s[row])
-                grow = partial(sharded, self, layout, family, fsdp, inside_s)
-                yield Branch(float(bounds_s[row]), layout, grow)
+
+class _RowQueue:
+    """One family's choices of experts and grids. Most lose on the cluster's routes, so each is
+    bounded on them before it becomes a branch."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        attention: Layout,
+        rows: Rows,
+        family: Family,
+        terms: RowBounds,
+        bounds_s: Floats,
+    ) -> None:
+        self._scope, self._attention, self._rows = scope, attention, rows
+        self._family, self._terms, self._bounds_s = family, terms, bounds_s
+        self._legal: dict[tuple[int, int], bool] = {}
+
+    def grow(self) -> list[Branch]:
+        order = np.argsort(self._bounds_s, kind="stable")
+        return self._grown(order[: np.count_nonzero(self._bounds_s < math.inf)].tolist())
+
+    def _grown(self, order: list[int]) -> list[Branch]:
+        """The first few, and one branch for the rest."""
+        last_s = self._bounds_s[order[0]] * ROW_BAND
+        count = next(
+            (n for n, row in enumerate(order[:ROWS_AT_ONCE]) if self._bounds_s[row] > last_s),
+            ROWS_AT_ONCE,
+        )
+        branches = list(filter(None, map(self._branch, order[:count])))
+        if rest := order[count:]:
+            bound_s, grow = float(self._bounds_s[rest[0]]), partial(self._grown, rest)
+            branches.append(Branch(bound_s, self._attention, grow, has_degrees=False))
+        return in_order(branches)
+
+    def _branch(self, row: int) -> Branch | None:
+        scope, space, rows, family = self._scope, self._scope.space, self._rows, self._family
+        choice, pp, dp = int(rows.choice[row]), int(rows.grids.pp[row]), int(rows.grids.dp[row])
+        if self._legal.get(key := (choice, pp)) is False:
+            return None
+        layout = with_experts(self._attention, space.expert_choices[choice], pp=pp, dp=dp)
+        if key not in self._legal:
+            allowed = space.legality.allows(layout, "experts")
+            self._legal[key] = allowed and (family != "flat" or space.allows_flat(layout))
+        if not (self._legal[key] and space.allows_grid(layout)):
+            return None
+        bound_s = float(self._bounds_s[row])
+        if scope.routes and scope.cost.stack.has_experts:
+            # If no order is legal, the next decision puts that on record.
+            orders = space.ordered(layout, 1 + (family != "flat")) or [layout]
+            front = [routes for each in orders for routes in scope.routes.outer_front(each)]
+            bound_s = max(bound_s, scope.bound_s(rows.on(self._terms, row, front)))
+        fsdp, inside_s = bool(rows.fsdp[row]), float(rows.inside_s[row])
+        return Branch(bound_s, layout, partial(sharded, scope, layout, family, fsdp, inside_s))

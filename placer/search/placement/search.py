@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from placer.cost.model import CostModel, Workload
-from placer.fabric.job_traffic import JobTraffic, traffic_key
+from placer.fabric.job_traffic import OUTER_GROUPS, JobTraffic, outer_key, traffic_key
 from placer.fabric.network import Network
 from placer.fabric.routes import Leaves, Routes
 from placer.search.candidates import Candidate, Placed, check_bound, is_below
@@ -64,6 +64,13 @@ class PlacementSearch:
     def front(self, layout: Layout) -> list[Routes]:
         """No placement has better routes than one of these. They are the tightest found so far."""
         return self._front(self._traffic(layout), thorough=False)
+
+    def outer_front(self, layout: Layout) -> list[Routes]:
+        """The same for its pipelines and its experts' replicas alone, which many layouts share."""
+        if (key := outer_key(layout, self.network)) not in self._traffics:
+            self._traffics[key] = traffic = JobTraffic(self.cost.job.model, layout, self.network)
+            traffic.groups = [group for group in traffic.groups if group in OUTER_GROUPS]
+        return self._front(self._traffics[key], thorough=False)
 
     def bound_s(self, candidate: Candidate) -> float:
         """No placement costs less. It is infinite where the racks cannot hold the segments."""
@@ -193,7 +200,7 @@ Started = list[tuple[float, Placed]]
 
 CLOSE_ENOUGH = 0.001
 """A large job's placement is not improved once it is proved within this share of its bound."""
-WORTH_SEARCHING, WORTH_SOLVING, WIDE_GAP = 0.003, 0.005, 0.01
+WORTH_SEARCHING, WORTH_SOLVING, WIDE_GAP = 0.003, 0.008, 0.01
 """The gaps above which a large job gets a search over runs; then bands and a search over segments;
 then more rounds of all three, and the exact model, which seldom finishes at that size."""
 ROUNDS = 3
