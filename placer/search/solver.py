@@ -38,7 +38,8 @@ RUNNER_UP_SHARE = 0.005
 RUNNER_UP_STEPS = 400
 """The most steps spent on branches that cannot win."""
 HASTY_STEPS, HASTY_DISCOUNT = 100, 0.97
-"""A search that is cut short takes these last steps, favouring depth, to reach whole layouts."""
+"""A search that is cut short takes these last steps, favouring depth, to reach whole layouts. It
+takes five times as many if it has no plan yet."""
 QUICK_STEPS, QUICK_SHARE = 200, 0.002
 """A quick search is cut short after these steps, and seeks no gain under this share."""
 
@@ -162,7 +163,7 @@ class _Search:
             self._step(frontier)
 
     def _finish_hastily(self, frontier: Frontier, *, needs_one: bool) -> None:
-        last = self.steps + HASTY_STEPS
+        last = self.steps + HASTY_STEPS * (1 if self.best_of or not needs_one else 5)
         frontier.hurry(HASTY_DISCOUNT)
         while frontier and (self.steps < last or (needs_one and not self.best_of)):
             self._step(frontier)

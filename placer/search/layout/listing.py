@@ -25,11 +25,12 @@ def promising(splits: Splits) -> Ints:
     if isinstance(splits, FlatSplits):
         found += (_by_table(splits, evenly) for evenly in (False, True))
     elif isinstance(splits, InterleavedSplits):
-        dealt = list(_in_rows(splits))
-        found += dealt + [
-            split for each in dealt[::2] for split in _lighter_first_rows(splits, each)
-        ]
-    # A cut where no stage may start moves back to where one may.
+        found += _in_rows(splits)
+    return _at_starts(splits, found)
+
+
+def _at_starts(splits: Splits, found: list[list[int]]) -> Ints:
+    """A cut where no stage may start moves back to where one may."""
     starts = np.flatnonzero(splits.stack.may_start)
     return np.asarray(starts[np.searchsorted(starts, as_cuts(found), side="right") - 1])
 
@@ -78,16 +79,18 @@ def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
                 yield split
 
 
-def _lighter_first_rows(splits: Splits, split: list[int]) -> Iterator[list[int]]:
+def lighter_first_rows(splits: Splits, split: list[int]) -> Ints:
     """Each rank's first chunk emptied or halved, as its gradients come too late to hide. The layers
     go to its smallest other chunks."""
+    found = []
     for kept in (0, 0.5):
         rows = np.array(split).reshape(splits.vpp, splits.pp)
         for own in rows.T:
             for _ in range(math.ceil(own[0] * (1 - kept))):
                 own[0] -= 1
                 own[len(own) - 1 - own[:0:-1].argmin()] += 1
-        yield rows.ravel().tolist()
+        found.append(rows.ravel().tolist())
+    return _at_starts(splits, found)
 
 
 def neighbours(split: Sequence[int]) -> Ints:

@@ -7,13 +7,16 @@ from functools import partial
 from placer.cost.memory import Capacity
 from placer.cost.pipeline import Family, PathBound, PathBounds
 from placer.cost.splits import Splits
-from placer.cost.step_bounds import StepBound, StepBounds, on_ideal_routes
+from placer.cost.step_bounds import StepBounds, on_ideal_routes
 from placer.fabric.routes import Routes
 from placer.search.layout.branch import Branch, Scope, in_order
 from placer.search.layout.listing import as_cuts
 from placer.search.layout.space import Modules, Recomputing
 from placer.search.layout.stages import Chooser
 from placer.spec.layout import Layout
+
+LIKELY_FIRST_ROW = 0.5
+"""The first chunks' gradients come too late to hide. Guesses take them at this share of even."""
 
 
 def sharded(
@@ -57,34 +60,44 @@ class _Pipelines:
         )
         self.layout, self.steps, self._front = steps.layout, steps, list[Routes]()
         self._vpps, self._family, self._likely = vpps, family, family == "likely"
-        self._any_vpp = 1 if family == "flat" else None
+        self._interleaved = self.layout.model_copy(update={"vpp": vpps[0]})
+        """The layout as its flows need it."""
+        self._likeliest_vpp: int | None = None
 
     def root(self, plain: PathBounds) -> Branch:
-        path = plain.of_schedule(0.0, self._any_vpp, self._likely).with_any_recompute()
-        return self._branch(path, self._any_vpp, self.layout, self._recomputes)
+        return self._branch(partial(self._open, plain, 0.0, True), self.layout, self._recomputes)
 
     def _branch(
-        self, path: PathBound, vpp: int | None, layout: Layout, grow: Callable[[], Iterable[Branch]]
+        self, bound_s: Callable[[], float], layout: Layout, grow: Callable[[], Iterable[Branch]]
     ) -> Branch:
         """If more is known of the cluster's routes by the time that it is to grow, it first waits
         again, at the higher bound."""
-        scope, front = self.scope, self._front
-        bound_s = scope.bound_s(self._step_bound(path, vpp))
+        routes, front = self.scope.routes, self._front
 
         def on_routes() -> Iterable[Branch]:
-            if scope.routes is None:
-                return grow()
-            known = scope.routes.front(self.layout.model_copy(update={"vpp": self._vpps[0]}))
+            known = routes.front(self._interleaved) if routes else front
             if known is not self._front:
-                self._front, self.steps = known, self.steps.on(known)
-            return grow() if known is front else in_order([self._branch(path, vpp, layout, grow)])
+                self._front, self.steps, self._likeliest_vpp = known, self.steps.on(known), None
+            return grow() if known is front else in_order([self._branch(bound_s, layout, grow)])
 
-        return Branch(bound_s, layout, on_routes)
+        return Branch(bound_s(), layout, on_routes)
 
-    def _step_bound(self, path: PathBound, vpp: int | None) -> StepBound:
-        # The first row's gradients come too late to hide, and the ends are seldom half as heavy.
-        late_share = 0.5 / (vpp or self._vpps[-1]) if self._likely else 0.0
-        return self.steps.of_path(path, vpp, late_share)
+    def _open(self, paths: PathBounds, rank_s: float, any_recompute: bool) -> float:
+        """The bound while vpp is open. A guess takes the vpp that was best when first asked."""
+
+        def under(vpp: int | None) -> float:
+            path = paths.of_schedule(rank_s, vpp, self._likely)
+            return self._bound_s(path.with_any_recompute() if any_recompute else path, vpp)
+
+        if rank_s == math.inf:
+            return math.inf
+        if self._likely:
+            self._likeliest_vpp = self._likeliest_vpp or min(self._vpps, key=under)
+        return under(1 if self._family == "flat" else self._likeliest_vpp)
+
+    def _bound_s(self, path: PathBound, vpp: int | None) -> float:
+        late_share = LIKELY_FIRST_ROW / vpp if self._likely and vpp else 0.0
+        return float(self.scope.bound_s(self.steps.of_path(path, vpp, late_share)))
 
     def _recomputes(self) -> list[Branch]:
         choices = self.space.recomputes(self.layout)
@@ -102,40 +115,25 @@ class _Pipelines:
         quickest, leanest = (
             Recomputing("selective", each).applied(self.layout) for each in (shared, union)
         )
-        if (path := self._path(self.cost.capacity(quickest, leanest, self._family))) is None:
-            return Branch(math.inf, self.layout, None)
+        capacity = self.cost.capacity(quickest, leanest, self._family)
         dearest = next(m for m in self.stack.modules if m in union and m not in shared)
         halves = [s for s in sets if dearest not in s], [s for s in sets if dearest in s]
-        return self._branch(
-            path.with_any_recompute(),
-            self._any_vpp,
-            self.layout,
-            lambda: in_order(map(self._selective, halves)),
-        )
+        bound_s = partial(self._open, capacity.paths, capacity.rank_s, True)
+        return self._branch(bound_s, self.layout, lambda: in_order(map(self._selective, halves)))
 
     def _recomputed(self, choice: Recomputing) -> Branch:
         layout = choice.applied(self.layout)
         capacity = self.cost.capacity(layout, layout, self._family)
-        if (path := self._path(capacity)) is None:
-            return Branch(math.inf, layout, None)
-        return self._branch(path, self._any_vpp, layout, partial(self._schedules, capacity, layout))
-
-    def _path(self, capacity: Capacity) -> PathBound | None:
-        if capacity.rank_s == math.inf:
-            return None
-        return capacity.paths.of_schedule(capacity.rank_s, self._any_vpp, self._likely)
+        bound_s = partial(self._open, capacity.paths, capacity.rank_s, False)
+        return self._branch(bound_s, layout, partial(self._schedules, capacity, layout))
 
     def _schedules(self, capacity: Capacity, layout: Layout) -> Iterator[Branch]:
-        if self._any_vpp:
+        if self._family == "flat":
             schedules = self.space.schedules(layout, 1)
             yield from in_order(b for each in schedules for b in self._any_count(capacity, each))
             return
-        paths = (
-            (capacity.paths.of_schedule(capacity.rank_s, n, self._likely), n) for n in self._vpps
-        )
-        for bound_s, vpp in sorted(
-            (self.scope.bound_s(self._step_bound(*each)), each[1]) for each in paths
-        ):
+        path = partial(capacity.paths.of_schedule, capacity.rank_s, likely=self._likely)
+        for bound_s, vpp in sorted((self._bound_s(path(n), n), n) for n in self._vpps):
             for schedule in self.space.schedules(layout, vpp):
                 yield Branch(bound_s, schedule, partial(self._any_count, capacity, schedule))
 
@@ -153,19 +151,12 @@ class _Pipelines:
             path_s = splits.least_path_s
         if path_s == math.inf:
             return Branch(math.inf, layout, None)
-        path, halves = (
-            capacity.paths.parted(path_s),
-            (counts[: len(counts) // 2], counts[len(counts) // 2 :]),
-        )
+        bound_s = partial(self._bound_s, capacity.paths.parted(path_s), layout.vpp)
         if len(counts) == 1:
-            return self._branch(
-                path, layout.vpp, layout, partial(self._dp_overlaps, splits, layout)
-            )
+            return self._branch(bound_s, layout, partial(self._dp_overlaps, splits, layout))
+        halves = counts[: len(counts) // 2], counts[len(counts) // 2 :]
         return self._branch(
-            path,
-            layout.vpp,
-            layout,
-            lambda: in_order(self._counts(capacity, layout, h) for h in halves),
+            bound_s, layout, lambda: in_order(self._counts(capacity, layout, h) for h in halves)
         )
 
     def _dp_overlaps(self, splits: Splits, layout: Layout) -> list[Branch]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -45,24 +45,20 @@ class Chooser:
         only = self.scope.space.pins.stage_layers or [splits.layers][: splits.chunks == 1]
         if only:
             return in_order(filter(None, (self._whole(only, count) for count in counts)))
-        cuts, guesses = listing.promising(splits), list[tuple[float, float, list[int], int]]()
+        found = self._likeliest(listing.promising(splits), counts)
+        if found and splits.vpp > 1:
+            lighter = listing.lighter_first_rows(splits, found[0].layout.stage_layers)
+            known = [branch.layout for branch in found]
+            found += (each for each in self._likeliest(lighter, counts) if each.layout not in known)
+        return in_order(found)
+
+    def _likeliest(self, cuts: Ints, counts: Iterable[int]) -> list[Branch]:
+        guesses: list[tuple[float, list[int], int]] = []
         for count in counts:
             kept, paths_s = self._screened(cuts, count, FOREVER_S)
-            first_rows = kept[splits.pp] * (splits.vpp > 1)
-            guesses += zip(
-                paths_s.tolist(),
-                first_rows.tolist(),
-                np.diff(kept.T).tolist(),
-                itertools.repeat(count),
-            )
-        # The quickest, and the quickest of those whose first row is lighter still.
-        branches, lightest = list[Branch](), math.inf
-        for _, late, split, count in sorted(guesses):
-            wanted = len(branches) < PRICED_PROMISING or late < lightest
-            if wanted and (branch := self._whole(split, count)):
-                branches.append(branch)
-                lightest = min(lightest, late)
-        return in_order(branches)
+            guesses += zip(paths_s.tolist(), np.diff(kept.T).tolist(), itertools.repeat(count))
+        wholes = (self._whole(split, count) for _, split, count in sorted(guesses))
+        return in_order(itertools.islice(filter(None, wholes), PRICED_PROMISING))
 
     def every(self, room_s: float) -> list[Branch] | None:
         """All that could be within `room_s` of the bound, or None if they are too many to price."""
