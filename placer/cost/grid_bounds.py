@@ -15,7 +15,7 @@ from placer.cost.collectives import LARGE_BYTES
 from placer.cost.layer_bounds import LayerBounds, MicrobatchBound
 from placer.cost.memory import BACKWARD_SHARE, least_buffer_bytes
 from placer.cost.model import CostModel
-from placer.cost.pipeline import SLACK, Family
+from placer.cost.pipeline import NEVER_S, SLACK, Family
 from placer.cost.schedule import (
     Floats,
     Interleaved,
@@ -35,10 +35,8 @@ from placer.spec.ranks import Ints
 
 Bools = NDArray[np.bool_]
 
-PROHIBITIVE = 100
-"""A price on saved bytes, in a layer's time for all of its bytes, at which only memory counts."""
-FIRST_RANKS = np.array([0.35, 0.7, 1.0])[:, None, None]
-"""The shares of a pipeline, from its first rank, of which each is in turn held to its memory."""
+RANK_SHARES = np.linspace(0, 1, 6)[:, None]
+"""Memory is weighed for these runs of a pipeline's ranks, each as if it were the run's last."""
 
 
 class Grids(NamedTuple):
@@ -194,21 +192,19 @@ class Rows:
         self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp, dp).among(fits)
         self._each, self._state_bytes = each.of(self.choice), state_bytes[fits]
         self._send = Transfer("pp", "send", self._cost.sent_bytes(layout))
-        self._price(each)
+        self._weigh()
         self.microbatches = bounds.microbatches(layout, self.grids)
         self.inside_s = bounds.by_traffic_s(layout, self.grids, self._each.exposed_s)
 
     def of_family(self, family: Family) -> "RowBounds":
         cost, each, pp, m = self._cost, self._each, self.grids.pp, self.microbatches
         kind: Any = OneFOneB if family == "flat" else Interleaved
-        schedule, most = kind(pp, 1 + (family != "flat"), m), np.minimum(m, pp)
+        schedule, rank_s = kind(pp, 1 + (family != "flat"), m), self._rank_s(family)
         if family == "flat":
-            path_s = least_flat_path_s(pp, m, each.total_s, self._rank_s(1))
-        elif family == "interleaved":
-            path_s = least_interleaved_path_s(pp, m, each.total_s, self._rank_s(2), each.layer_s)
+            path_s = least_flat_path_s(pp, m, each.total_s, rank_s)
         else:
-            rank_s = self._recomputing_s(pp[None, None], most, likely_in_flight(most, 1))
-            path_s = likely_interleaved_path_s(pp, m, each.total_s, rank_s, each.layer_s)
+            path = likely_interleaved_path_s if family == "likely" else least_interleaved_path_s
+            path_s = path(pp, m, each.total_s, rank_s, each.layer_s)
         tuning, (blocking, steady) = cost.links.tuning, schedule.sends
         share = np.where(self.fsdp, 1, np.minimum(1, (1 if family == "flat" else pp) / m))
         passes, gpus = m / pp, pp * self.grids.dp * (self._layout.tp * self._layout.cp)
@@ -253,49 +249,43 @@ class Rows:
             np.max([each.total_s / pp, fullest * each.layer_s, last_s, each.head_s], 0)
         )
 
-    def _rank_s(self, rise: int) -> Floats:
-        """Each rank from the last has `rise` more microbatches in flight, up to a round."""
-        pp, m = self.grids.pp, self.microbatches
-        first, most = np.ceil(FIRST_RANKS * pp), np.minimum(m, pp)
-        return self._recomputing_s(first, most, np.minimum(most, rise * (pp - first) + 1))
-
-    def _recomputing_s(self, ranks: Any, most_waiting: Any, fewest_waiting: Any) -> Floats:
-        """The slowest rank's time when the first `ranks` recompute what they must to fit.
-
-        With w microbatches in flight and a price p on bytes, a rank given time t holds at most
-        (w t + p room) / (w priced + p state) layers. The two outer ranks' mean bounds the rest."""
-        state_s, priced_s = self._state_s, self._priced_s
-        first = ranks / 2 / (most_waiting * priced_s + state_s)
-        last = ranks / 2 / (fewest_waiting * priced_s + state_s)
-        later_per_s = (self.grids.pp - ranks) / self._each.layer_s
-        per_s = first * most_waiting + last * fewest_waiting + later_per_s
-        rank_s = (self._cost.stack.main_layers - (first + last) * self._room_s) / per_s
-        cheap_s, dear_s, *full_s = rank_s.max(axis=0)
-        dear_s = np.maximum(dear_s, self._bounds.fullest(self.grids.pp) * self._dear_s)
-        may = self._bounds.layers.may_recompute_fully[self.choice]
-        rank_s = np.min([cheap_s, dear_s, np.where(may, np.maximum(*full_s), np.inf)], axis=0)
-        return np.asarray(np.maximum(self._whole_layers_s, rank_s))
-
-    def _price(self, each: MicrobatchBound) -> None:
-        """A layer's time with its saved bytes, its state, and the room, at four prices on bytes.
-        Modules are recomputed in all layers or in none: only cheap ones, or dear ones too. Full
-        recompute frees bytes at its own price until it has freed all, and its backward pass holds
-        one layer more."""
-        ops, saved_bytes = self._cost.operations(self._layout), each.saved_bytes
-        cheap_bytes, dear_bytes, dear_s = self._bounds.layers.selective(ops)
-        kept_bytes = np.minimum(ops.hidden_bytes, saved_bytes)
-        prohibitive_s = PROHIBITIVE * each.layer_s
-        prices = np.array([prohibitive_s, prohibitive_s, each.again_s, prohibitive_s]) / saved_bytes
-        full_s = np.minimum(prices[2:] * saved_bytes, each.again_s + prices[2:] * kept_bytes)
-        priced_s = each.layer_s + np.vstack([prices[:2] * [cheap_bytes, dear_bytes], full_s])
-        free_bytes = self._cost.limit_bytes - least_buffer_bytes(ops)
-        room_s = prices * (
-            free_bytes - (BACKWARD_SHARE + np.array([[0], [0], [1], [1]])) * saved_bytes
+    def _rank_s(self, family: Family) -> Floats:
+        """The slowest rank's time once memory counts. Modules are recomputed in all layers or in
+        none: only cheap ones, or dear ones too. Or else whole layers are, as many as need be."""
+        each, pp, layers = self._each, self.grids.pp, self._cost.stack.main_layers
+        ends = np.ceil(RANK_SHARES * pp)
+        ranks, later, most = np.diff(ends, axis=0), pp - ends[1:], np.minimum(self.microbatches, pp)
+        # Each rank from the last has one more microbatch in flight, or two if interleaved.
+        waiting = np.minimum(most, (1 if family == "flat" else 2) * later + 1)
+        waiting = likely_in_flight(most, waiting) if family == "likely" else waiting
+        held = self._room_bytes // (self._state_bytes + waiting * self._saved_bytes)
+        # What the first ranks have no room for falls to the later ones.
+        left = layers - np.cumsum(ranks * held, axis=1)
+        fullest = np.where(
+            later > 0, np.ceil(left / np.maximum(later, 1)), np.where(left > 0, np.inf, 0)
         )
-        self._priced_s, self._room_s = priced_s[:, self.choice], room_s[:, self.choice]
-        self._state_s, self._dear_s = (
-            prices[:, self.choice] * self._state_bytes,
-            dear_s[self.choice],
+        cheap, dear, full = np.maximum(fullest.max(axis=1), self._bounds.fullest(pp))
+        # With its spare time spent on recompute, a rank holds (w t + p room) / (w priced + p state)
+        # layers, if w microbatches wait and p is what recompute pays for each byte.
+        price = each.again_s / each.saved_bytes
+        weights = ranks / (waiting * (each.layer_s + each.again_s) + price * self._state_bytes)
+        left = layers - np.cumsum(weights, axis=0) * price * self._room_bytes[-1]
+        per_s = np.cumsum(weights * waiting, axis=0) + later / each.layer_s
+        full_s = np.maximum(full * each.layer_s, (left / per_s).max(axis=0))
+        full_s[~self._bounds.layers.may_recompute_fully[self.choice]] = np.inf
+        rank_s = np.min([cheap * each.layer_s, dear * self._dear_s, full_s], axis=0)
+        return np.asarray(np.maximum(self._whole_layers_s, np.minimum(rank_s, NEVER_S)))
+
+    def _weigh(self) -> None:
+        """What a layer saves, and the room, under each of the three kinds of recompute. A backward
+        pass holds its gradients, and under full recompute its layer's activations too."""
+        ops, saved_bytes = self._cost.operations(self._layout), self._each.saved_bytes
+        *least_bytes, self._dear_s = self._bounds.layers.selective(ops)[:, self.choice]
+        kept_bytes = np.minimum(ops.hidden_bytes, saved_bytes)
+        self._saved_bytes = np.array([*least_bytes, kept_bytes])[:, None]
+        room_bytes = self._cost.limit_bytes - least_buffer_bytes(ops) - BACKWARD_SHARE * saved_bytes
+        self._room_bytes = (
+            np.maximum(0, [room_bytes, room_bytes, room_bytes - saved_bytes])[:, None] / SLACK
         )
 
     @cached_property

@@ -15,6 +15,8 @@ from placer.spec.ranks import Ints
 
 SLACK = 1 - 1e-9
 """Keeps rounding from lifting a bound over the value that it bounds."""
+NEVER_S = 1e30
+"""Longer than any path, and still finite."""
 
 Family = Literal["flat", "interleaved", "likely"]
 """Every split under 1F1B, every interleaved one, or the interleaved ones that are nearly even."""

@@ -375,7 +375,7 @@ class InterleavedSplits(Splits):
 class NearEvenSplits(InterleavedSplits):
     """Those whose chunks are nearly even. Its figures are guesses at their best, not bounds."""
 
-    larger_chunks = ((0, 1),)
+    larger_chunks = ((0, 0),)
 
     def _paths_s(
         self,

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from placer.cost.memory import Footprint
-from placer.cost.pipeline import SLACK, Stages
+from placer.cost.pipeline import NEVER_S, SLACK, Stages
 from placer.cost.schedule import Floats
 from placer.cost.splits import Splits
 from placer.cost.step_bounds import StepBound, on_ideal_routes
@@ -20,8 +20,6 @@ from placer.spec.ranks import Ints
 MOST_SIMULATED_PASSES = 4_000_000
 """For all the splits of one branch together."""
 MOST_NEIGHBOURS, PRICED_NEIGHBOURS, PRICED_PROMISING = 128, 6, 2
-FOREVER_S = 1e30
-"""Longer than any path, and less than the bound of a split that does not fit."""
 
 
 def neighbours(scope: Scope, layout: Layout) -> list[Branch]:
@@ -55,7 +53,7 @@ class Chooser:
     def _likeliest(self, cuts: Ints, counts: Iterable[int]) -> list[Branch]:
         guesses: list[tuple[float, list[int], int]] = []
         for count in counts:
-            kept, paths_s = self._screened(cuts, count, FOREVER_S)
+            kept, paths_s = self._screened(cuts, count, NEVER_S)
             guesses += zip(paths_s.tolist(), np.diff(kept.T).tolist(), itertools.repeat(count))
         wholes = (self._whole(split, count) for _, split, count in sorted(guesses))
         return in_order(itertools.islice(filter(None, wholes), PRICED_PROMISING))
@@ -64,7 +62,7 @@ class Chooser:
         """All that could be within `room_s` of the bound, or None if they are too many to price."""
         splits = self.splits
         most_s = splits.least_path_s + (room_s / self._per_path_s if self._per_path_s else math.inf)
-        most_s = min(most_s / SLACK, FOREVER_S)
+        most_s = min(most_s / SLACK, NEVER_S)
         if (cuts := listing.every(splits, most_s)) is None:
             return None
         largest = np.diff(cuts, axis=0).max(axis=0)
