@@ -43,7 +43,7 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 0.7869
   collective_launch_us: 9.024
   bulk_launch_us: 15.49
-  gemm_efficiency: 0.5435
-  attention_efficiency: 0.4189
-  fp8_efficiency: 0.5879
-  fp4_efficiency: 0.5157
+  gemm_efficiency: 0.5416
+  attention_efficiency: 0.4181
+  fp8_efficiency: 0.5886
+  fp4_efficiency: 0.5173

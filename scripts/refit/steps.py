@@ -47,7 +47,10 @@ class StepFit:
 
     def predict(self, values: Values, rows: Sequence[tuple[Run, Case]]) -> list[Predicted]:
         tuned = self._tuner(values)
-        return [Predicted(run, case.predict(tuned(case.cluster.profile))) for run, case in rows]
+        return [
+            Predicted(run, case.predict(tuned(case.cluster.profile)), case.stage_memory_gib())
+            for run, case in rows
+        ]
 
     def held_out(self, group: Callable[[Run], str] = family) -> list[Predicted]:
         """Every row, predicted from a fit to the other families alone."""
