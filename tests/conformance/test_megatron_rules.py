@@ -47,13 +47,16 @@ STRICTER = {
     "middle-ranks-hold-layers": IDLE,
 }
 OLD_RELEASE_ONLY = {"experts-lack-fp16", "fsdp-lacks-experts"}
+NO_MODEL_BREAKS = {"stages-start-where-they-may"}
+"""Every sublayer may open a stage. tests/spec/test_rules.py patches in one that may not."""
+UNTRIED = OLD_RELEASE_ONLY | NO_MODEL_BREAKS
 
 
 @pytest.fixture(scope="module")
 def verdicts():
     """Two layouts aimed at each rule, and the rest of 200 one random step from a legal one."""
     rng = random.Random(2)
-    aimed = [rule for rule in RULES if rule.name not in OLD_RELEASE_ONLY]
+    aimed = [rule for rule in RULES if rule.name not in UNTRIED]
     trials = [illegal_trial(rng, rule) for rule in aimed * 2]
     while len(trials) < 200:
         trials.append(changed(rng, legal_trial(rng), rng.sample(list(CHOICES), 2)))
@@ -84,4 +87,4 @@ def test_every_other_rule_is_one_that_megatron_enforces(verdicts):
     for _, broken, answer in verdicts:
         if not answer["accepted"] and len(broken - STRICTER.keys()) == 1:
             shown |= broken - STRICTER.keys()
-    assert shown == {rule.name for rule in RULES} - STRICTER.keys() - OLD_RELEASE_ONLY
+    assert shown == {rule.name for rule in RULES} - STRICTER.keys() - UNTRIED

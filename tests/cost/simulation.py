@@ -1,7 +1,7 @@
 """An event simulation of Megatron's two pipeline schedules, independent of placer.cost."""
 
 
-def schedule(pp, vpp, microbatches, rank):
+def schedule(pp, vpp, microbatches, rank, ep_overlap=False):
     """The passes that one rank runs, in order, as (direction, microbatch, chunk)."""
     group = pp if vpp > 1 else 1
     table = [
@@ -13,15 +13,15 @@ def schedule(pp, vpp, microbatches, rank):
     forwards = [("F", microbatch, chunk) for microbatch, chunk in table]
     backwards = [("B", microbatch, vpp - 1 - chunk) for microbatch, chunk in table]
     later = pp - rank - 1
-    warmup = min(len(table), 2 * later + (vpp - 1) * pp if vpp > 1 else later)
+    warmup = min(len(table), 2 * later + (vpp - 1) * pp + ep_overlap if vpp > 1 else later)
     steady = [run for pair in zip(forwards[warmup:], backwards, strict=False) for run in pair]
     return forwards[:warmup] + steady + backwards[len(table) - warmup :]
 
 
-def simulate_s(pp, microbatches, forward_s, backward_s):
+def simulate_s(pp, microbatches, forward_s, backward_s, ep_overlap=False):
     """When the last pass ends, given each chunk's times in model order."""
     chunks = len(forward_s)
-    queues = [schedule(pp, chunks // pp, microbatches, rank)[::-1] for rank in range(pp)]
+    queues = [schedule(pp, chunks // pp, microbatches, rank, ep_overlap)[::-1] for rank in range(pp)]
     ended, clock = {}, [0.0] * pp
     while any(queues):
         for rank, queue in enumerate(queues):
@@ -43,10 +43,10 @@ def simulate_s(pp, microbatches, forward_s, backward_s):
     return max(clock)
 
 
-def peak_held(pp, microbatches, rank, chunk_bytes):
+def peak_held(pp, microbatches, rank, chunk_bytes, ep_overlap=False):
     """The most bytes that wait for a backward pass on one rank."""
     held = peak = 0
-    for direction, _, row in schedule(pp, len(chunk_bytes), microbatches, rank):
+    for direction, _, row in schedule(pp, len(chunk_bytes), microbatches, rank, ep_overlap):
         held += chunk_bytes[row] if direction == "F" else -chunk_bytes[row]
         peak = max(peak, held)
     return peak

@@ -1,52 +1,139 @@
-"""The closed forms against an event simulation of Megatron's schedules."""
+"""Schedules against an event simulation of Megatron's, and against the textbook's closed forms.
 
+PLACER_FUZZ=50 runs fifty times as many cases.
+"""
+
+import os
+import random
+from typing import NamedTuple
+
+import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from placer.cost.schedule import SCHEDULES
 from placer.trainers.megatron.conventions import schedule
 from tests.cost.priced import priced
 from tests.cost.simulation import peak_held, simulate_s
 
-seeded = settings(derandomize=True, max_examples=150, deadline=None)
+CASES = 120 * int(os.environ.get("PLACER_FUZZ", "1"))
+ROUNDING = 1 + 1e-9
+
+SHAPES = {
+    "any sizes": lambda rng, size: rng.randint(0, 8),
+    "near even": lambda rng, size: size + rng.randint(-1, 1),
+    "a few light": lambda rng, size: size - (rng.random() < 0.15),
+    "mostly empty": lambda rng, size: rng.randint(1, 12) * (rng.random() < 0.3),
+    "a few heavy": lambda rng, size: size * rng.choice((1, 1, 1, 1, 1, 2, 10)),
+    # The slowest rank then takes many rounds to set the pace.
+    "nearly tied": lambda rng, size: size * rng.uniform(1, 1.05),
+}
+"""Each draws one chunk's time, in layers."""
 
 
-def closed_form_s(pp, microbatches, layers_s, head_s=0.0):
-    chunk_s = [*layers_s[:-1], layers_s[-1] + head_s]
-    busy, idle = schedule(pp, len(chunk_s) // pp, microbatches).critical_path(
-        chunk_s, max(layers_s)
-    )
-    return sum(n * (max(layers_s) if i is None else chunk_s[i]) for n, i in busy + idle)
+class Split(NamedTuple):
+    pp: int
+    vpp: int
+    microbatches: int
+    ep_overlap: bool
+    forward_s: list[float]
+    backward_s: list[float]
+
+    @property
+    def schedule(self):
+        return schedule(*self[:4])
+
+    @property
+    def chunk_s(self):
+        return np.add(self.forward_s, self.backward_s)
+
+    def critical_path_s(self):
+        return self.schedule.critical_path_s(np.array(self.forward_s), np.array(self.backward_s))
+
+    def simulated_s(self):
+        times_s = self.forward_s, self.backward_s
+        return simulate_s(self.pp, self.microbatches, *times_s, self.ep_overlap)
 
 
-def simulated_s(pp, microbatches, layers_s, head_s=0.0):
-    chunk_s = [*layers_s[:-1], layers_s[-1] + head_s]
-    return simulate_s(pp, microbatches, [t / 3 for t in chunk_s], [2 * t / 3 for t in chunk_s])
+def pipeline(rng):
+    pp, vpp, rounds = rng.randint(2, 8), rng.randint(1, 4), rng.choice((1, 2, 3, 8, 13, 20, 50))
+    if vpp == 1:
+        return pp, vpp, rng.randint(pp * (rounds - 1) + 1, pp * rounds), False
+    return pp, vpp, pp * rounds, rng.random() < 0.3
 
 
-@st.composite
-def pipelines(draw):
-    pp, vpp = draw(st.integers(2, 6)), draw(st.integers(1, 4))
-    microbatches = draw(st.integers(1, 12)) if vpp == 1 else pp * draw(st.integers(1, 4))
-    return pp, vpp, microbatches
+def random_split(rng, shape, keys=None):
+    pp, vpp, *_ = keys = keys or pipeline(rng)
+    size = rng.randint(1, 6)
+    chunk_s = [SHAPES[shape](rng, size) for _ in range(pp * vpp)]
+    chunk_s[0] += 0.05
+    chunk_s[-1] += rng.choice((0.05, rng.uniform(0, 4)))
+    # A forward pass is a third of a plain chunk, a quarter of a recomputed one, and more if the
+    # host sets the pace.
+    shares = rng.choice(([1 / 3], [1 / 4, 1 / 3, 0.45]))
+    forward_s = [each * rng.choice(shares) for each in chunk_s]
+    return Split(*keys, forward_s, [a - b for a, b in zip(chunk_s, forward_s, strict=True)])
 
 
-@seeded
-@given(pipelines(), st.floats(0, 5))
-def test_equal_chunks_with_any_head_take_exactly_the_simulated_time(pipeline, head_s):
-    pp, vpp, microbatches = pipeline
-    case = (pp, microbatches, [2.0] * (pp * vpp), head_s)
-    assert closed_form_s(*case) == pytest.approx(simulated_s(*case))
+@pytest.fixture(scope="module", params=SHAPES)
+def simulated(request):
+    rng = random.Random(request.param)
+    splits = [random_split(rng, request.param) for _ in range(CASES)]
+    return [(split, split.simulated_s()) for split in splits]
 
 
-@seeded
-@given(pipelines(), st.floats(0, 5), st.data())
-def test_uneven_chunks_never_take_longer_than_the_closed_form(pipeline, head_s, data):
-    pp, vpp, microbatches = pipeline
-    layers = data.draw(st.lists(st.integers(1, 4), min_size=pp * vpp, max_size=pp * vpp))
-    case = (pp, microbatches, layers, head_s)
-    assert simulated_s(*case) <= closed_form_s(*case) + 1e-9
+def test_any_splits_path_is_within_one_percent_of_the_simulation(simulated):
+    for split, true_s in simulated:
+        assert split.critical_path_s() == pytest.approx(true_s, rel=0.01), split
+
+
+def test_a_step_of_up_to_eight_rounds_takes_exactly_the_simulated_time(simulated):
+    short = [(split, true_s) for split, true_s in simulated if split.microbatches <= 8 * split.pp]
+    assert CASES / 4 < len(short) < CASES * 3 / 4
+    for split, true_s in short:
+        assert split.critical_path_s() == pytest.approx(true_s, rel=1e-9), split
+
+
+def test_no_bound_exceeds_the_simulation_or_the_price(simulated):
+    for split, true_s in simulated:
+        chunk_s, most_s = split.chunk_s, min(true_s, split.critical_path_s()) * ROUNDING
+        assert split.schedule.split_bound_s(chunk_s[:, None])[0] <= most_s, split
+        # The bound is at its highest if told the slowest rank, and that chunks are single layers.
+        rank_s = chunk_s.reshape(split.vpp, split.pp).sum(axis=0).max()
+        layer_s = chunk_s[chunk_s > 0].min()
+        assert split.schedule.least_path_s(chunk_s.sum(), rank_s, layer_s) <= most_s, split
+        assert split.schedule.least_path_s(chunk_s.sum(), 0.0, 0.0) <= most_s, split
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_splits_at_once_take_what_each_takes_alone(seed):
+    rng = random.Random(seed)
+    keys = pipeline(rng)
+    splits = [random_split(rng, shape, keys) for shape in SHAPES]
+    forward_s = np.array([split.forward_s for split in splits]).T
+    backward_s = np.array([split.backward_s for split in splits]).T
+    together_s = schedule(*keys).critical_path_s(forward_s, backward_s)
+    assert together_s.tolist() == pytest.approx([split.critical_path_s() for split in splits])
+
+
+@pytest.mark.parametrize("vpp", [1, 2, 5])
+@pytest.mark.parametrize("pp", [2, 3, 16])
+@pytest.mark.parametrize("rounds", [1, 2, 13, 1000])
+def test_even_chunks_take_the_textbook_time(pp, vpp, rounds):
+    # arXiv 2104.04473, section 2.2: the bubble is pp - 1 passes of a chunk, each way.
+    m, chunks = pp * rounds, pp * vpp
+    split = Split(pp, vpp, m, False, [1.0] * chunks, [2.0] * chunks)
+    assert split.critical_path_s() == pytest.approx(3 * (m * vpp + pp - 1))
+    if rounds < 1000:
+        assert split.simulated_s() == 3 * (m * vpp + pp - 1)
+
+
+@pytest.mark.parametrize("microbatches", [1, 3, 4, 9, 1001])
+def test_under_1f1b_a_slow_last_stage_never_waits_once_it_starts(microbatches):
+    split = Split(4, 1, microbatches, False, [1, 2, 1, 3], [2, 4, 2, 6])
+    assert split.critical_path_s() == pytest.approx(3 + 6 + 3 + 9 * microbatches)
+
+
+def test_without_a_pipeline_microbatches_run_in_turn():
+    assert Split(1, 1, 7, False, [1.0], [2.0]).critical_path_s() == 21
 
 
 @pytest.mark.parametrize(
@@ -54,31 +141,35 @@ def test_uneven_chunks_never_take_longer_than_the_closed_form(pipeline, head_s, 
     [
         (16, 32, [0, *[1] * 126, 0], 0.7),  # Llama 405B, as NVIDIA splits it
         (4, 16, [1, *[3] * 26, 1], 1.2),  # Llama 70B
-        (16, 64, [*[4] * 15, 1], 3.0),  # DeepSeek-V3
-        (4, 32, [9, 9, 9, 5], 3.5),
+        (16, 512, [*[4] * 15, 1], 3.0),  # DeepSeek-V3
+        (4, 128, [9, 9, 9, 5], 3.5),
     ],
 )
-def test_splits_with_light_ends_are_within_three_percent(pp, microbatches, layers, head):
-    case = (pp, microbatches, layers, head)
-    assert closed_form_s(*case) == pytest.approx(simulated_s(*case), rel=0.03)
+def test_published_splits_take_the_simulated_time(pp, microbatches, layers, head):
+    chunk_s = np.array([*layers[:-1], layers[-1] + head])
+    split = Split(pp, len(layers) // pp, microbatches, False, chunk_s / 3, chunk_s * 2 / 3)
+    assert split.critical_path_s() == pytest.approx(split.simulated_s(), rel=1e-3)
 
 
-@seeded
-@given(pipelines(), st.data())
-def test_the_peak_of_saved_bytes_is_the_simulated_one(pipeline, data):
-    pp, vpp, microbatches = pipeline
-    rank = data.draw(st.integers(0, pp - 1))
-    chunk_bytes = data.draw(st.lists(st.integers(0, 9), min_size=vpp, max_size=vpp))
-    held = schedule(*pipeline).in_flight(rank)
-    assert held == peak_held(pp, microbatches, rank, [1] * vpp)
-    found = schedule(*pipeline).peak_saved_bytes(rank, chunk_bytes)
-    assert found == peak_held(pp, microbatches, rank, chunk_bytes)
-
-
-@pytest.mark.parametrize("kind", SCHEDULES)
-def test_the_bound_is_exact_for_equal_stages(kind):
+def test_the_bounds_are_exact_for_equal_stages_under_1f1b():
     # Four stages of 1 s and 8 microbatches: 8 s of work, and 3 s to fill the pipeline.
-    assert kind(4, 1, 8).least_path_s(total_s=4, rank_s=1, layers_s=1) == 11
+    assert schedule(4, 1, 8).least_path_s(total_s=4, rank_s=1, layer_s=1) == 11
+    assert schedule(4, 1, 8).split_bound_s(np.ones((4, 1))).tolist() == [11]
+
+
+def test_a_splits_bound_is_exact_for_equal_interleaved_chunks():
+    assert schedule(4, 3, 8).split_bound_s(np.ones((12, 1))).tolist() == [8 * 3 + 3]
+
+
+def test_the_peak_of_saved_bytes_is_the_simulated_one():
+    rng = random.Random(0)
+    for _ in range(CASES * 2):
+        pp, vpp, microbatches, ep_overlap = keys = pipeline(rng)
+        rank, chunk_bytes = rng.randrange(pp), [rng.randint(0, 9) for _ in range(vpp)]
+        held = schedule(*keys).in_flight(rank)
+        assert held == peak_held(pp, microbatches, rank, [1] * vpp, ep_overlap)
+        found = schedule(*keys).peak_saved_bytes(rank, chunk_bytes)
+        assert found == peak_held(pp, microbatches, rank, chunk_bytes, ep_overlap)
 
 
 @pytest.mark.parametrize("vpp", [1, 2, 5])

@@ -6,6 +6,7 @@ from placer.importers.files.job import load_job, load_pins
 from placer.planner.defaults import complete_layout
 from placer.spec.layout import Layout
 from placer.trainers import RULES, violations
+from tests.helpers.joined_layers import no_stage_starts_at
 from tests.helpers.random_layouts import cluster_of, illegal_trial, legal_pool
 
 
@@ -36,13 +37,14 @@ class Watched:
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_a_rule_can_fail_and_reads_exactly_the_keys_that_it_declares(rule):
-    rng = random.Random(0)
-    breaking = illegal_trial(rng, rule) or illegal_trial(rng, rule, "0.15")
+    rng, legal = random.Random(0), [*legal_pool("0.21"), *legal_pool("0.15")]
     seen, messages = set(), []
-    for job, layout, cluster in [breaking, *legal_pool("0.21"), *legal_pool("0.15")]:
-        watched = Watched(layout)
-        messages.append(rule.broken(job, watched, cluster.profile))
-        seen |= watched.seen
+    with no_stage_starts_at("routed" if rule.name == "stages-start-where-they-may" else None):
+        breaking = illegal_trial(rng, rule) or illegal_trial(rng, rule, "0.15")
+        for job, layout, cluster in [breaking, *legal]:
+            watched = Watched(layout)
+            messages.append(rule.broken(job, watched, cluster.profile))
+            seen |= watched.seen
     assert seen == rule.reads
     assert "; " in messages[0], "a message states the problem, then the fix"
 
@@ -141,3 +143,14 @@ def test_an_mtp_layer_stands_alone_only_if_the_last_layer_has_experts(dense_laye
     assert not broken(model, pp=2, stage_layers=[7, 1])
     refused = broken(model, pp=2, stage_layers=[8, 0])
     assert list(refused) == ([] if legal else ["mtp-follows-its-kind"])
+
+
+@pytest.mark.parametrize(
+    ("stages", "legal"), [([4, 4], True), ([3, 5], False), ([0, 8], True), ([8, 0], True)]
+)
+def test_no_cut_parts_a_layer_from_one_that_reads_it(stages, legal):
+    model = small(moe={"experts": 8, "top_k": 2, "expert_ffn_hidden": 256, "every": 2})
+    assert not broken(model, pp=2, stage_layers=stages)
+    with no_stage_starts_at("routed"):
+        refused = broken(model, pp=2, stage_layers=stages)
+    assert list(refused) == ([] if legal else ["stages-start-where-they-may"])
