@@ -1,12 +1,22 @@
 """Our rules against real Megatron's verdict, on layouts at and just past the edge of legal."""
 
+import itertools
 import random
 
 import pytest
 
+from placer.spec.job import Job
+from placer.spec.layout import Layout
 from placer.trainers import RULES
 from tests.conformance.real_megatron import ask_megatron
-from tests.helpers.random_layouts import CHOICES, changed, illegal_trial, legal_trial
+from tests.helpers.random_layouts import (
+    CHOICES,
+    Trial,
+    changed,
+    cluster_of,
+    illegal_trial,
+    legal_trial,
+)
 
 ENGINE = "Transformer Engine refuses it, and plain layers stand in for that here"
 LIBRARY = "the dispatcher's library or Megatron-Bridge refuses it, and neither is installed here"
@@ -88,3 +98,23 @@ def test_every_other_rule_is_one_that_megatron_enforces(verdicts):
         if not answer["accepted"] and len(broken - STRICTER.keys()) == 1:
             shown |= broken - STRICTER.keys()
     assert shown == {rule.name for rule in RULES} - STRICTER.keys() - UNTRIED
+
+
+def test_dropout_limits_recompute_inside_graphs_just_where_megatron_does():
+    dense = {"layers": 2, "hidden": 256, "ffn_hidden": 512, "heads": 4, "vocab": 1024}
+    moe = {"experts": 4, "top_k": 2, "expert_ffn_hidden": 256, "dense_layers": 1}
+    trials = []
+    for model, dropout, module in itertools.product(
+        (dense, dense | {"moe": moe}),
+        ("attention_dropout", "hidden_dropout"),
+        ("core_attn", "mlp", "moe"),
+    ):
+        if module != "moe" or "moe" in model:
+            training = {"seq_len": 256, "global_batch": 1, "cuda_graphs": True, dropout: 0.1}
+            layout = Layout(stage_layers=[2], recompute="selective", recompute_modules=(module,))
+            trials.append(
+                Trial(Job(model=model, training=training), layout, cluster_of("hgx-h100"))
+            )
+    accepted = [answer["accepted"] for answer in ask_megatron(trials)]
+    assert accepted == [not trial.broken() for trial in trials]
+    assert accepted.count(False) == 3

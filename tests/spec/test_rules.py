@@ -154,3 +154,14 @@ def test_no_cut_parts_a_layer_from_one_that_reads_it(stages, legal):
     with no_stage_starts_at("routed"):
         refused = broken(model, pp=2, stage_layers=stages)
     assert list(refused) == ([] if legal else ["stages-start-where-they-may"])
+
+
+@pytest.mark.parametrize(
+    ("dropout", "module"), [("attention_dropout", "core_attn"), ("hidden_dropout", "mlp")]
+)
+def test_a_graph_cannot_recompute_a_module_with_dropout(dropout, module):
+    pins = {"recompute": "selective", "recompute_modules": [module]}
+    assert not broken(small(), training={dropout: 0.1}, **pins)
+    assert not broken(small(), training={"cuda_graphs": True}, **pins)
+    refused = broken(small(), training={"cuda_graphs": True, dropout: 0.1}, **pins)
+    assert f"set {dropout} to 0" in refused["cuda-graphs-limit-recompute"]

@@ -237,6 +237,17 @@ def cuda_graphs_limit_recompute(job: Job, layout: Layout, profile: Profile) -> s
         *layout.recompute_modules
     }:
         return "Megatron 0.15 cannot recompute attention inside cuda_graphs; choose other modules"
+    # Graphs hold the MLP only in a dense model, and 0.15 leaves it out once anything is recomputed.
+    graphs_mlp = job.model.moe is None and job.megatron_release != "0.15"
+    for module, key, is_dropped in (
+        ("core_attn", "attention_dropout", job.training.attention_dropout),
+        ("mlp", "hidden_dropout", graphs_mlp and job.training.hidden_dropout),
+    ):
+        if is_dropped and module in layout.recompute_modules:
+            return (
+                f"Megatron cannot recompute {module} inside cuda_graphs with {key}; choose other "
+                f"modules, or set {key} to 0"
+            )
     return None
 
 
