@@ -1,11 +1,14 @@
 """Real Megatron starts our legal plans, and builds what we priced."""
 
+import itertools
 import random
+from typing import get_args
 
 import pytest
 
 from placer.cost.chunks import parameters_of
 from placer.spec.ranks import rank_groups
+from placer.spec.training import CrossEntropy
 from placer.trainers import cost_model
 from placer.trainers.megatron.conventions import padded_vocab, schedule
 from placer.trainers.megatron.flags import megatron_caveats
@@ -28,6 +31,13 @@ KINDS = {
     "fp8": lambda job, layout: job.training.precision == "fp8",
     "nvfp4": lambda job, layout: job.training.precision == "nvfp4",
     "CUDA graphs": lambda job, layout: job.training.cuda_graphs,
+    "FSDP under graphs": lambda job, layout: job.training.cuda_graphs and layout.sharding == "fsdp",
+    "dropout": lambda job, layout: job.training.attention_dropout and job.training.hidden_dropout,
+    "Transformer Engine's loss": lambda job, layout: job.training.cross_entropy == "te",
+    "an unfused loss": lambda job, layout: job.training.cross_entropy == "unfused",
+    "an empty first chunk": lambda job, layout: layout.stage_layers[0] == 0,
+    "an empty inner chunk": lambda job, layout: 0 in layout.stage_layers[1:-1],
+    "part recomputed": lambda job, layout: layout.recompute_layers,
 }
 
 BRIDGE_ONLY = (
@@ -42,10 +52,35 @@ MEANT_OTHERWISE = ("model.vocab_size", "model.seq_length")
 DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
 
 
+def varied(rng, trial):
+    """The trial with other kernels, and a split as uneven as tight memory can make it."""
+    job, layout, _ = trial
+    kernels = {
+        "attention_dropout": rng.choice((0.0, 0.1)),
+        "hidden_dropout": rng.choice((0.0, 0.1)),
+        "cross_entropy": rng.choice(get_args(CrossEntropy)),
+        "fused_grad_accumulation": rng.random() < 0.8,
+    }
+    graphs = {"cuda_graphs": True} if layout.sharding == "fsdp" and rng.random() < 0.8 else {}
+    for keys in (graphs, kernels):
+        training = trial.job.training.model_copy(update=keys)
+        trial = if_legal(trial, job=job.model_copy(update={"training": training}))
+    if rng.random() < 0.5:
+        cuts = sorted(rng.randint(0, job.model.layers) for _ in layout.stage_layers[1:])
+        split = [end - start for start, end in itertools.pairwise((0, *cuts, job.model.layers))]
+        trial = if_legal(trial, layout=layout.model_copy(update={"stage_layers": split}))
+    return trial
+
+
+def if_legal(trial, **change):
+    changed = trial._replace(**change)
+    return trial if changed.broken() else changed
+
+
 @pytest.fixture(scope="module")
 def checked():
     rng = random.Random(1)
-    trials = [legal_trial(rng) for _ in range(200)]
+    trials = [varied(random.Random(seed), legal_trial(rng)) for seed in range(200)]
     return list(zip(trials, ask_megatron(trials, all_stages=True), strict=True))
 
 
@@ -107,12 +142,16 @@ def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
         if megatron_caveats(trial.job):
             continue
         ours = {
-            path: DTYPES.get(value, value) if path.endswith("dtype") else value
+            path: DTYPES.get(value, value) if is_torch_dtype(path) else value
             for path, value in config_fields(*trial).items()
             if not path.startswith(BRIDGE_ONLY + MEANT_OTHERWISE)
         }
         ours["model.recompute_modules"] = ours["model.recompute_modules"] or ["core_attn"]
         assert ours == {path: answer["fields"][path] for path in ours}
+
+
+def is_torch_dtype(path):
+    return path.endswith("dtype") and path != "model.moe_router_dtype"
 
 
 def rank_shares(job, layout, cluster):
