@@ -21,7 +21,9 @@ def schedule(pp, vpp, microbatches, rank, ep_overlap=False):
 def simulate_s(pp, microbatches, forward_s, backward_s, ep_overlap=False):
     """When the last pass ends, given each chunk's times in model order."""
     chunks = len(forward_s)
-    queues = [schedule(pp, chunks // pp, microbatches, rank, ep_overlap)[::-1] for rank in range(pp)]
+    queues = [
+        schedule(pp, chunks // pp, microbatches, rank, ep_overlap)[::-1] for rank in range(pp)
+    ]
     ended, clock = {}, [0.0] * pp
     while any(queues):
         for rank, queue in enumerate(queues):

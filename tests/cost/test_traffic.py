@@ -27,18 +27,19 @@ def test_tp_sends_the_traced_collectives(keys, halves_a_layer, halves_at_the_end
 def test_a_cp_ring_sends_keys_and_values_once_forward_and_twice_back():
     block_bytes = 4 * (8192 // 4) * 128 * (8 // 2)
     sent = traffic(priced(tp=2, cp=4, **ONE_MICROBATCH), "cp").wire_bytes
-    assert sent == 80 * 3 * (4 - 1) * block_bytes
+    assert sent == pytest.approx(80 * 3 * (4 - 1) * block_bytes, rel=1e-12)
 
 
 def test_cp_by_all_to_all_sends_queries_and_outputs_too():
     tensors_bytes = 4 * 2048 * 128 * (4 + 32)
     sent = traffic(priced(tp=2, cp=4, cp_comm="a2a", **ONE_MICROBATCH), "cp").wire_bytes
-    assert sent == 80 * 2 * 3 / 4 * tensors_bytes
+    assert sent == pytest.approx(80 * 2 * 3 / 4 * tensors_bytes, rel=1e-12)
 
 
 def test_experts_exchange_each_routed_token_four_times():
     routed_bytes = 2 * (2 * 8192 * 4096)
-    assert traffic(priced(ep=8, **MIXTRAL), "ep").wire_bytes == 32 * 4 * 7 / 8 * routed_bytes
+    sent = traffic(priced(ep=8, **MIXTRAL), "ep").wire_bytes
+    assert sent == pytest.approx(32 * 4 * 7 / 8 * routed_bytes, rel=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_replan_keeps_the_plans_headroom():
 
 def test_checks_best_plan_has_headroom_even_if_the_tight_job_is_faster(unguarded, tmp_path):
     script = tmp_path / "train.sh"
-    flags = " ".join(unguarded.megatron_args)
+    flags = shlex.join(unguarded.megatron_args)
     script.write_text(f"torchrun --nnodes 2 --nproc_per_node 8 pretrain_gpt.py {flags}\n")
     cluster = leaving(0.01, unguarded)
     audit = placer.check(script, cluster)

@@ -46,7 +46,11 @@ def draw(rng, sizes):
         training = job.training.model_copy(update={"global_batch": microbatches * dp})
         job, ep = Job(model=model, training=training), rng.choice((1, dp)) if job.model.moe else 1
         layout = Layout(
-            **{"tp": tp, "pp": pp, "vpp": vpp, "dp": dp, "ep": ep},
+            tp=tp,
+            pp=pp,
+            vpp=vpp,
+            dp=dp,
+            ep=ep,
             stage_layers=even_stages(layers, pp * vpp),
             sequence_parallel=tp > 1,
             sharding=rng.choice(("none", "optimizer")),
