@@ -92,6 +92,13 @@ def test_a_step_of_up_to_eight_rounds_takes_exactly_the_simulated_time(simulated
         assert split.critical_path_s() == pytest.approx(true_s, rel=1e-9), split
 
 
+def test_a_split_that_settles_into_its_pace_late_is_within_one_percent_too():
+    # The worst that a search for misses found when 8 rounds were simulated.
+    layers = np.array([5, 4, 3, 3, 4, 1, 3, 4, 2, 4, 4, 3.25])
+    split = Split(6, 2, 300, False, layers, 2 * layers)
+    assert split.critical_path_s() == pytest.approx(split.simulated_s(), rel=0.01)
+
+
 def test_no_bound_exceeds_the_simulation_or_the_price(simulated):
     for split, true_s in simulated:
         chunk_s, most_s = split.chunk_s, min(true_s, split.critical_path_s()) * ROUNDING
