@@ -17,7 +17,7 @@ from placer.spec.ranks import Ints
 
 Floats = NDArray[np.float64]
 
-SIMULATED_ROUNDS = 8
+SIMULATED_ROUNDS = 16
 """Rounds of pp microbatches. Each further round is taken to add the mean of the last four."""
 TAPERED_SHARE = 0.75
 """The share of an even split's bubble that is left when the ends are tapered. Linear programmes
@@ -164,7 +164,7 @@ class Schedule(ABC):
         return max(after(ahead, held + done) - after(behind, done) for done in turns)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def _passes(schedule: Schedule) -> Passes:
     """Forward passes take a rank's chunks in turn, pp microbatches at a time, and backward passes
     take them in reverse."""
@@ -291,6 +291,3 @@ def likely_interleaved_path_s(
     less to do, they absorb most of the bubble."""
     bubble_s = TAPERED_SHARE * (pp - 1) * chunk_s
     return np.maximum(microbatches * rank_s + bubble_s / 3, microbatches * total_s / pp + bubble_s)
-
-
-SCHEDULES = (OneFOneB, Interleaved)

@@ -13,7 +13,7 @@ class Clock:
 
     def __init__(self, limit_s: float | None = None) -> None:
         self._end_s = time.monotonic() + (math.inf if limit_s is None else limit_s)
-        self.has_limit = limit_s is not None
+        self.has_limit, self._limit_s = limit_s is not None, limit_s or 0.0
         self.stopped = False
         """Whether any work was given up."""
         self._interrupted = False
@@ -23,8 +23,13 @@ class Clock:
         return 0.0 if self._interrupted else max(0.0, self._end_s - time.monotonic())
 
     def is_up(self) -> bool:
-        self.stopped = self.stopped or self.left_s == 0
-        return self.stopped
+        return self.is_past(1)
+
+    def is_past(self, share: float) -> bool:
+        """Whether this share of the time is spent, for work that must leave some to the next."""
+        is_past = self.left_s <= (1 - share) * self._limit_s
+        self.stopped = self.stopped or is_past
+        return is_past
 
     @contextlib.contextmanager
     def catching_interrupt(self) -> Iterator[None]:

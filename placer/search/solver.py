@@ -25,9 +25,14 @@ from placer.spec.plan import GapCause
 PROGRESS_EVERY = 500
 EXACT_STEPS, SOUGHT_SHARE = 2000, 0.004
 """After this many branches and layouts, no gain under this share is sought."""
-FINDING_STEPS, PROVING_STEPS, STEPS_UNDER_A_LIMIT = 6000, 2000, 8
-"""The most steps spent on finding the best plan, then on interleaved splits that guesses passed
-over, and the factor on both under a time limit. That keeps memory bounded."""
+FINDING_STEPS, DIVING_STEPS, PROVING_STEPS = 12_000, 4000, 2000
+"""The most steps taken least bound first, then favouring depth, and then on the interleaved splits
+that guesses passed over."""
+STEPS_UNDER_A_LIMIT, FINDING_SHARE, DIVING_SHARE = 5, 0.5, 0.75
+"""Under a time limit there are so many times more, which keeps memory bounded, and the first two
+phases end at these shares of the time."""
+DIVING_DISCOUNT = 0.99
+"""The factor on a bound for each level of depth."""
 MOST_LISTINGS, STEPS_AFTER_A_MISS = 200, 150
 """How often every split of a branch is listed. Once one has too many, the bound can rise no
 further, and these last steps only look for plans that guesses missed."""
@@ -37,9 +42,8 @@ RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
 RUNNER_UP_STEPS = 400
 """The most steps spent on branches that cannot win."""
-HASTY_STEPS, HASTY_DISCOUNT = 100, 0.97
-"""A search that is cut short takes these last steps, favouring depth, to reach whole layouts. It
-takes five times as many if it has no plan yet."""
+LAST_STEPS, LATE_STEPS = 100, 400
+"""A dive takes this many steps to fill the list of runners-up, or this many when time is up."""
 QUICK_STEPS, QUICK_SHARE = 200, 0.002
 """A quick search is cut short after these steps, and seeks no gain under this share."""
 
@@ -118,7 +122,13 @@ class _Search:
         causes: tuple[GapCause, ...] = ("layouts", "splits", "placement")
         bounds_s = self._open_s, split_bound_s, placed_bound_s
         bound_s, cause = min(zip(bounds_s, causes, strict=True))
-        return Solution(self._leaders(), min(bound_s, self.best_s), cause)
+        plans = list(map(self._repriced, self._leaders()))
+        return Solution(plans, min(bound_s, plans[0].value_s), cause)
+
+    def _repriced(self, placed: Placed) -> Placed:
+        """Splits that were priced in arrays differ from `evaluate` in the last digits."""
+        workload = self.tree.cost.workload(placed.candidate.workload.layout)
+        return Placed.of(placed.candidate._replace(workload=workload), placed.nodes, placed.routes)
 
     def _refine(self, first: int) -> float:
         """Improve the splits and then the placements of the layouts started since the `first`.
@@ -136,7 +146,7 @@ class _Search:
         frontier, self.cutoff_s, self.best_s = Frontier(roots), below_s, below_s
         while frontier.bound_s * (1 + QUICK_SHARE) < self.best_s and not self.clock.is_up():
             if self.steps >= QUICK_STEPS:
-                self._finish_hastily(frontier, needs_one=False)
+                self._dive(frontier, LAST_STEPS, needs_one=False)
                 break
             self._step(frontier)
         self._polish(self.started, 1)
@@ -151,21 +161,23 @@ class _Search:
         return is_below(bound_s * (1 + sought), self.best_s)
 
     def _find(self, frontier: Frontier) -> None:
-        runner_up_steps = 0
+        runner_up_steps, most_steps = 0, FINDING_STEPS * self.patience
         while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
-            if self._could_win(frontier.bound_s):
-                is_spent = self.steps >= FINDING_STEPS * self.patience
-            else:
-                is_spent = (runner_up_steps := runner_up_steps + 1) > RUNNER_UP_STEPS
-            if is_spent or self.clock.is_up():
-                self._finish_hastily(frontier, needs_one=True)
-                return
+            if not self._could_win(frontier.bound_s):
+                if (runner_up_steps := runner_up_steps + 1) > RUNNER_UP_STEPS or self.clock.is_up():
+                    return self._dive(frontier, LAST_STEPS)
+            elif self.steps >= most_steps or self.clock.is_past(FINDING_SHARE):
+                return self._dive(frontier, DIVING_STEPS * self.patience)
             self._step(frontier)
 
-    def _finish_hastily(self, frontier: Frontier, *, needs_one: bool) -> None:
-        last = self.steps + HASTY_STEPS * (1 if self.best_of or not needs_one else 5)
-        frontier.hurry(HASTY_DISCOUNT)
-        while frontier and (self.steps < last or (needs_one and not self.best_of)):
+    def _dive(self, frontier: Frontier, steps: int, needs_one: bool = True) -> None:
+        """Favour depth, to reach whole layouts under bounds that are loose."""
+        start = self.steps
+        frontier.hurry(DIVING_DISCOUNT)
+        while frontier:
+            is_late = self.steps >= start + LATE_STEPS and self.clock.is_past(DIVING_SHARE)
+            if (is_late or self.steps >= start + steps) and (self.best_of or not needs_one):
+                return
             self._step(frontier)
 
     def _polish(self, started: Started, most: int) -> None:
@@ -204,6 +216,7 @@ class _Search:
             bound_s = min(frontier.bound_s, self.unproved[0][0] if self.unproved else math.inf)
             is_spent = self.steps >= last or listings >= MOST_LISTINGS * self.patience
             is_spent = is_spent or self.clock.is_up()
+            is_spent = is_spent or bound_s >= self._open_s
             if not self._could_win(bound_s) or (is_spent and self.best_of):
                 return min(bound_s, least_s)
             if frontier.bound_s == bound_s:

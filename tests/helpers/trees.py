@@ -40,7 +40,10 @@ def least_below(branch, cost, objective, found):
     else:
         below = list(branch.grow())
         assert [b.bound_s for b in below] == sorted(b.bound_s for b in below), branch.grow
+        # A guess is no bound, and one that stands for a whole family adds no layouts.
+        guesses = [each for each in below if each.guessed]
         below = [each for each in below if not each.guessed]
+        below += (whole for each in guesses if each.has_degrees for whole in each.grow())
         # Splits that are too many to list leave only the promising ones.
         below += (branch.rest and branch.rest(math.inf)) or []
         least_s = min((least_below(b, cost, objective, found) for b in below), default=math.inf)

@@ -29,6 +29,8 @@ class Branch(NamedTuple):
     seconds of the bound, or None if they are too many."""
     guessed: bool = False
     """Whether `bound_s`, here and below, is a guess. Another branch bounds the same layouts."""
+    more_s: float | None = None
+    """A guess may be given as this much above its parent's bound on the cluster's routes."""
     for_proof: bool = False
     """Whether it can wait until the best plan is known, since a guessed branch stands in for it."""
 

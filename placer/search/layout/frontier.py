@@ -62,6 +62,7 @@ class Frontier:
 
     def _push(self, siblings: Iterator[Branch], depth: int, all_guessed: bool) -> None:
         if branch := next(siblings, None):
+            depth *= branch.has_degrees
             priority = branch.bound_s * self._discount**depth
             # The newest of equals comes first, so that ties are followed down to a whole layout.
             entry = _Entry(priority, -next(self._order), branch, siblings, depth, all_guessed)
@@ -70,6 +71,8 @@ class Frontier:
 
 def _below(parent: Branch, branch: Branch) -> Branch:
     """Of two bounds on the same layouts, the higher holds."""
+    if branch.more_s is not None:
+        return branch._replace(bound_s=parent.bound_s + branch.more_s, more_s=None)
     if parent.guessed:
         return branch._replace(guessed=True)
     return branch._replace(bound_s=parent.bound_s) if branch.bound_s < parent.bound_s else branch
@@ -80,6 +83,6 @@ def depth_first(branches: Iterable[Branch]) -> Iterator[Branch]:
     for branch in branches:
         if branch.grow is None:
             yield branch
-        elif not branch.guessed:
+        elif branch.has_degrees or not branch.guessed:
             yield from depth_first(branch.grow())
             yield from (branch.rest and branch.rest(math.inf)) or ()

@@ -65,6 +65,7 @@ class _Pipelines:
         self._likeliest_vpp: int | None = None
 
     def root(self, plain: PathBounds) -> Branch:
+        self._learn_routes()
         return self._branch(partial(self._open, plain, 0.0, True), self.layout, self._recomputes)
 
     def _branch(
@@ -72,15 +73,20 @@ class _Pipelines:
     ) -> Branch:
         """If more is known of the cluster's routes by the time that it is to grow, it first waits
         again, at the higher bound."""
-        routes, front = self.scope.routes, self._front
+        front = self._front
 
         def on_routes() -> Iterable[Branch]:
-            known = routes.front(self._interleaved) if routes else front
-            if known is not self._front:
-                self._front, self.steps, self._likeliest_vpp = known, self.steps.on(known), None
-            return grow() if known is front else in_order([self._branch(bound_s, layout, grow)])
+            self._learn_routes()
+            return (
+                grow() if self._front is front else in_order([self._branch(bound_s, layout, grow)])
+            )
 
         return Branch(bound_s(), layout, on_routes)
+
+    def _learn_routes(self) -> None:
+        routes = self.scope.routes
+        if routes and (known := routes.front(self._interleaved)) is not self._front:
+            self._front, self.steps, self._likeliest_vpp = known, self.steps.on(known), None
 
     def _open(self, paths: PathBounds, rank_s: float, any_recompute: bool) -> float:
         """The bound while vpp is open. A guess takes the vpp that was best when first asked."""

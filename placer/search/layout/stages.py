@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -36,27 +36,34 @@ class Chooser:
 
     def __init__(self, scope: Scope, splits: Splits, layout: Layout) -> None:
         self.scope, self.splits, self.layout, self.cost = scope, splits, layout, scope.cost
+        self._counts = dict.fromkeys((splits.fewest, splits.most))
 
     def promising(self) -> list[Branch]:
-        """A few that fit, by a guess at their paths, since those are dear to find."""
-        splits, counts = self.splits, dict.fromkeys((self.splits.fewest, self.splits.most))
+        """A few that fit. Each waits at a guess of its price, since its path is dear to find."""
+        splits = self.splits
         only = self.scope.space.pins.stage_layers or [splits.layers][: splits.chunks == 1]
         if only:
-            return in_order(filter(None, (self._whole(only, count) for count in counts)))
-        found = self._likeliest(listing.promising(splits), counts)
+            return in_order(filter(None, (self._whole(only, count) for count in self._counts)))
+        found = self._likeliest(listing.promising(splits))
         if found and splits.vpp > 1:
-            lighter = listing.lighter_first_rows(splits, found[0].layout.stage_layers)
-            known = [branch.layout for branch in found]
-            found += (each for each in self._likeliest(lighter, counts) if each.layout not in known)
-        return in_order(found)
+            lighter = self._likeliest(listing.lighter_first_rows(splits, found[0][1].stage_layers))
+            found += [each for each in lighter if each not in found]
+        found.sort(key=lambda each: each[0])
+        later_s = (self._per_path_s * max(0.0, path_s - splits.least_path_s) for path_s, _ in found)
+        return [
+            Branch(0.0, layout, partial(self._alone, layout), guessed=True, more_s=more_s)
+            for more_s, (_, layout) in zip(later_s, found, strict=True)
+        ]
 
-    def _likeliest(self, cuts: Ints, counts: Iterable[int]) -> list[Branch]:
+    def _likeliest(self, cuts: Ints) -> list[tuple[float, Layout]]:
         guesses: list[tuple[float, list[int], int]] = []
-        for count in counts:
+        for count in self._counts:
             kept, paths_s = self._screened(cuts, count, NEVER_S)
             guesses += zip(paths_s.tolist(), np.diff(kept.T).tolist(), itertools.repeat(count))
-        wholes = (self._whole(split, count) for _, split, count in sorted(guesses))
-        return in_order(itertools.islice(filter(None, wholes), PRICED_PROMISING))
+        fitting = (
+            (path_s, x) for path_s, split, n in sorted(guesses) if (x := self._fitting(split, n))
+        )
+        return list(itertools.islice(fitting, PRICED_PROMISING))
 
     def every(self, room_s: float) -> list[Branch] | None:
         """All that could be within `room_s` of the bound, or None if they are too many to price."""
@@ -117,16 +124,23 @@ class Chooser:
     def _whole(
         self, split: Sequence[int], count: int, path_s: float | None = None
     ) -> Branch | None:
-        cost, layout = self.cost, self.scope.space.staged(self.layout, split, count)
-        if layout is None:
-            return None
-        chunks = self.splits.paths.blocks.chunks(layout)
-        if not self._footprint.fits(chunks, cost.limit_bytes):
-            return None
+        layout = self._fitting(split, count)
+        return self._alone(layout, path_s)[0] if layout else None
+
+    def _fitting(self, split: Sequence[int], count: int) -> Layout | None:
+        layout, blocks = (
+            self.scope.space.staged(self.layout, split, count),
+            self.splits.paths.blocks,
+        )
+        fits = layout and self._footprint.fits(blocks.chunks(layout), self.cost.limit_bytes)
+        return layout if fits else None
+
+    def _alone(self, layout: Layout, path_s: float | None = None) -> list[Branch]:
         self.scope.priced += 1
-        workload = cost.workload(layout, Stages.of(self.splits.schedule, chunks, path_s))
-        bound_s = self.scope.bound_s(on_ideal_routes(cost, workload))
-        return Branch(bound_s, layout, None, workload=workload)
+        stages = Stages.of(self.splits.schedule, self.splits.paths.blocks.chunks(layout), path_s)
+        workload = self.cost.workload(layout, stages)
+        bound_s = self.scope.bound_s(on_ideal_routes(self.cost, workload))
+        return [Branch(bound_s, layout, None, workload=workload)]
 
     @cached_property
     def _footprint(self) -> Footprint:
