@@ -70,7 +70,8 @@ def solve(
     with run.clock.catching_interrupt():
         if asked is None and objective != "step-time":
             # Alone, this objective would choose the fewest nodes that fit.
-            asked = run.best(run.any_size(), "step-time", 1).plans[0].candidate.workload.layout.gpus
+            first = run.best(run.any_size(), "step-time", 1, "choosing the node count")
+            asked = first.plans[0].candidate.workload.layout.gpus
         sizes = Sizes.exactly(asked) if asked else run.any_size()
         solution = run.best(sizes, objective, top)
         if pick > len(solution.plans):
@@ -115,13 +116,14 @@ class Run:
             cost = cost.with_headroom(half if half >= LEAST_HEADROOM else 0.0)
         return cost
 
-    def best(self, sizes: Sizes, objective: Objective, top: int) -> Solution:
-        solution = None
+    def best(self, sizes: Sizes, objective: Objective, top: int, aside: str = "") -> Solution:
+        """The progress of an `aside` is shown by that name, as its bound is not the answer's."""
+        solution, progress = None, (lambda _: self.progress(aside)) if aside else self.progress
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if cost := self.roomy_cost(sizes):
             placement = self.placement(objective, cost)
             tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective, placement)
-            solution = search(tree, placement, top, self.progress)
+            solution = search(tree, placement, top, progress)
             self._priced += tree.priced
         if solution is None:
             self.progress("nothing fits: looking for the smallest change that works")
@@ -146,6 +148,7 @@ class Run:
             layouts_priced=max(self._priced, 1),
             stopped_early=bool(gap) and self.clock.stopped,
             gap_cause=solution.gap_cause if solution.gap else None,
+            left_out=solution.left_out,
             headroom=self.headroom,
         )
         return assemble(solution.plans, report, pick)

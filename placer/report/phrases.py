@@ -7,7 +7,7 @@ from placer.report.terminal.text import counted, figure, percent, runs, seconds
 from placer.spec.estimate import Estimate, StageMemory
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, Layout
-from placer.spec.plan import Change, PlanData, SolverReport
+from placer.spec.plan import Change, GapCause, PlanData, SolverReport
 from placer.spec.training import Training
 
 _SHARDING = {"none": "no sharding", "optimizer": "distributed optimizer", "fsdp": "FSDP"}
@@ -92,6 +92,27 @@ def proof(solver: SolverReport) -> str:
     if solver.status == "optimal":
         return "proved optimal"
     return f"proved gap {percent(solver.gap)} to a bound of {seconds(solver.bound_s)}"
+
+
+GAP_CAUSES: dict[GapCause, str] = {
+    "layouts": "layouts that the search did not reach; a longer --time-limit reaches more",
+    "splits": "splits of the layers that are bounded, but too many to price",
+    "placement": "node orders that are bounded, but too many to try",
+}
+
+
+def unproved(solver: SolverReport) -> Iterator[str]:
+    """What the proof leaves open."""
+    if solver.gap_cause:
+        yield f"the gap lies in {GAP_CAUSES[solver.gap_cause]}"
+    tight = ["less headroom"] if solver.headroom and solver.headroom_cost != 0 else []
+    if left_out := [*solver.left_out, *tight]:
+        yield f"not searched: {'; '.join(left_out)}"
+
+
+def was_cut_short(solver: SolverReport) -> bool:
+    """A plan of an older release may say that it stopped early, although its proof was whole."""
+    return solver.stopped_early and solver.status != "optimal"
 
 
 def goal(solver: SolverReport) -> str:

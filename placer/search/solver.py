@@ -54,6 +54,7 @@ class Solution(NamedTuple):
     bound_s: float
     gap_cause: GapCause | None = None
     """Where the least bound stands."""
+    left_out: tuple[str, ...] = ()
 
     @property
     def gap(self) -> float:
@@ -123,7 +124,8 @@ class _Search:
         bounds_s = self._open_s, split_bound_s, placed_bound_s
         bound_s, cause = min(zip(bounds_s, causes, strict=True))
         plans = list(map(self._repriced, self._leaders()))
-        return Solution(plans, min(bound_s, plans[0].value_s), cause)
+        left_out = tuple(self.tree.space.left_out())
+        return Solution(plans, min(bound_s, plans[0].value_s), cause, left_out)
 
     def _repriced(self, placed: Placed) -> Placed:
         """Splits that were priced in arrays differ from `evaluate` in the last digits."""
@@ -163,11 +165,15 @@ class _Search:
     def _find(self, frontier: Frontier) -> None:
         runner_up_steps, most_steps = 0, FINDING_STEPS * self.patience
         while frontier and frontier.bound_s <= self.cutoff_s * (1 + TOLERANCE):
-            if not self._could_win(frontier.bound_s):
-                if (runner_up_steps := runner_up_steps + 1) > RUNNER_UP_STEPS or self.clock.is_up():
-                    return self._dive(frontier, LAST_STEPS)
-            elif self.steps >= most_steps or self.clock.is_past(FINDING_SHARE):
-                return self._dive(frontier, DIVING_STEPS * self.patience)
+            if self._could_win(frontier.bound_s):
+                is_spent = self.steps >= most_steps or self.clock.is_past(FINDING_SHARE)
+                diving_steps = DIVING_STEPS * self.patience
+            else:
+                runner_up_steps, diving_steps = runner_up_steps + 1, LAST_STEPS
+                is_spent = runner_up_steps > RUNNER_UP_STEPS or self.clock.is_up()
+            if is_spent:
+                self._dive(frontier, diving_steps)
+                return
             self._step(frontier)
 
     def _dive(self, frontier: Frontier, steps: int, needs_one: bool = True) -> None:

@@ -29,6 +29,8 @@ class SolverReport(Spec):
     """Whether a time limit or Ctrl-C ended the search."""
     gap_cause: GapCause | None = None
     """None without a gap, and in a plan of an older release."""
+    left_out: tuple[str, ...] = ()
+    """What the search did not consider and could be better. The bound does not hold for it."""
     headroom: float | None = None
     """The share of usable memory that was to be left free. None in a plan of an older release."""
     headroom_cost: float | None = None

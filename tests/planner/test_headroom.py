@@ -131,7 +131,7 @@ def test_any_listed_plan_can_be_picked_whole(tmp_path):
     )
     assert [other.pick for other in third.alternatives] == [1, 2, 4, 5]
     assert third.solver.status == "feasible"
-    assert third.solver.gap == pytest.approx(1 - won.estimate.step_s / third.estimate.step_s)
+    assert third.solver.gap == pytest.approx(1 - won.solver.bound_s / third.estimate.step_s)
     assert third.megatron_args == placer.evaluate(JOB, NODES, third.layout).megatron_args
     assert placer.Plan.load(tmp_path) == third
 

@@ -86,7 +86,11 @@ def test_ctrl_c_gives_the_best_plan_so_far(best, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_the_work_limit_is_reported_and_a_time_limit_lifts_it(best, monkeypatch):
-    monkeypatch.setattr(solver, "MOST_STEPS", 20)
-    assert_cut_short_honestly(placer.solve(JOB, TWO_NODES), best)
-    assert placer.solve(JOB, TWO_NODES, time_limit=3600) == best
+def test_the_work_limit_is_named_and_a_time_limit_lifts_it(best, monkeypatch):
+    for name in ("FINDING_STEPS", "DIVING_STEPS", "PROVING_STEPS"):
+        monkeypatch.setattr(solver, name, 20)
+    cut = placer.solve(JOB, TWO_NODES)
+    assert not cut.solver.stopped_early and cut.solver.gap_cause in ("layouts", "splits")
+    assert cut.solver.bound_s < best.solver.bound_s <= cut.estimate.step_s
+    monkeypatch.setattr(solver, "STEPS_UNDER_A_LIMIT", 1000)
+    assert placer.solve(JOB, TWO_NODES, time_limit=3600).estimate.step_s <= best.estimate.step_s

@@ -81,7 +81,7 @@ def _estimate(plan: PlanData) -> Iterator[Fact]:
         f"{error.basis}",
     )
     if plan.solver:
-        yield _proof(plan.solver)
+        yield from _proof(plan.solver)
     if plan.pick > 1:
         yield Fact("Search", f"this is plan {plan.pick} of the list, as picked")
     parts = {
@@ -93,12 +93,14 @@ def _estimate(plan: PlanData) -> Iterator[Fact]:
     yield from _memory(plan)
 
 
-def _proof(solver: SolverReport) -> Fact:
+def _proof(solver: SolverReport) -> Iterator[Fact]:
     proved = f"{phrases.proof(solver)} in {phrases.goal(solver)}"
     text = f"{proved}; {counted(solver.layouts_priced, 'layout')} priced"
-    if solver.stopped_early:
-        return Fact("Search", f"stopped early: {text}", ALARM)
-    return Fact("Search", text)
+    if phrases.was_cut_short(solver):
+        yield Fact("Search", f"stopped early: {text}", ALARM)
+    else:
+        yield Fact("Search", text)
+    yield from (Fact("Search", each) for each in phrases.unproved(solver))
 
 
 def _memory(plan: PlanData) -> Iterator[Fact]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from placer.cost.blocks.experts import EXPERT_KEYS
+from placer.cost.blocks.experts import EXPERT_KEYS, FUSED_DISPATCHERS
 from placer.cost.grid_bounds import Grids
 from placer.cost.model import CostModel
 from placer.fabric.job_traffic import segment_nodes
@@ -64,6 +64,24 @@ class Space:
         read = {key for rule in self.legality.rules("recompute") for key in rule.reads}
         self._recompute_key = operator.attrgetter(*read)
         self._legal_recomputes: dict[object, list[Recomputing]] = {}
+
+    def left_out(self) -> Iterator[str]:
+        """What is not in the space and could be quicker, in the words of a report."""
+        pins, offered = self.pins, self._stack.choices
+        if pinned := [key for key, values in pins if values is not None]:
+            yield f"other values of {', '.join(pinned)}"
+
+        def leaves_nvlink(key: str) -> bool:
+            sizes = [] if getattr(pins, key) else offered(key)
+            return any(n <= self.sizes.most and not self._within_nvlink(n) for n in sizes)
+
+        if leaves_nvlink("tp") or leaves_nvlink("etp"):
+            yield "TP beyond NVLink"
+        if self.profile.nvlink.domain_nodes > 1 and not pins.etp and leaves_nvlink("ep"):
+            yield "EP across racks"
+        lacked = [name for name in FUSED_DISPATCHERS if name not in self._values["dispatcher"]]
+        if lacked and self._stack.has_experts and not pins.dispatcher:
+            yield from lacked
 
     def splits(self) -> Iterator[Layout]:
         """Tensor and context parallelism, and the micro-batch."""

@@ -113,6 +113,11 @@ class PlacementSearch:
             raise RuntimeError("no tiling was found for a layout that the pool holds")
         return best
 
+    def remember(self, placed: Placed) -> None:
+        """Later layouts with the same traffic start from it."""
+        if (traffic := placed.candidate.traffic) in self._tiled:
+            self._tiled[traffic].insert(0, (placed.nodes, placed.routes))
+
     def is_small(self, candidate: Candidate) -> bool:
         positions = candidate.traffic.positions
         return all(
@@ -265,8 +270,9 @@ def _search_large(
         if not hopeful or placement.clock.is_up():
             break
         # A layout's best is likely to lie between its bound and its start.
-        entry = min(hopeful, key=lambda e: (rounds[e[1].candidate.traffic], e[0] + e[1].value_s))
-        bound_s, found = entry
+        bound_s, found = min(
+            hopeful, key=lambda e: (rounds[e[1].candidate.traffic], e[0] + e[1].value_s)
+        )
         progress(f"placing {len(found.nodes)} nodes: best so far {best.value_s:.4g} s")
         enough_s = max(bound_s * (1 + CLOSE_ENOUGH), least_s * (1 + WORTH_SEARCHING))
         found = placement.reorder_runs(found, enough_s, turn)
@@ -276,12 +282,22 @@ def _search_large(
         if enough_s < min(best.value_s, found.value_s):
             found = placement.polish(found, enough_s, turn)
         rounds[found.candidate.traffic] += 1
-        large = [(bound_s, found) if each is entry else each for each in large]
-        best = found if found.beats(best) else best
+        placement.remember(found)
+        large = [(each_s, _or_on(each, found)) for each_s, each in large]
+        for _, each in large:
+            best = each if each.beats(best) else best
         if not turn and least_s < best.value_s * (1 - WIDE_GAP):
             near = placement.find_below(large[0][1].candidate, least_s * (1 + WORTH_SEARCHING))
             best = near if near and near.beats(best) else best
     return best
+
+
+def _or_on(placed: Placed, other: Placed) -> Placed:
+    """The better of its own nodes and the other's, if both layouts have the same traffic."""
+    if placed.candidate.traffic is not other.candidate.traffic:
+        return placed
+    moved = Placed.of(placed.candidate, other.nodes, other.routes)
+    return moved if moved.value_s < placed.value_s else placed
 
 
 def _solve_exactly(
