@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 
 SIMULATED_ROUNDS = 16
 """Rounds of pp microbatches. Each further round is taken to add the mean of the last four."""
+WIDE_WAVE = 12
+"""From this many passes at a time, arrays are quicker than a loop even for one split."""
 TAPERED_SHARE = 0.75
 """The share of an even split's bubble that is left when the ends are tapered. Linear programmes
 over splits in fractions of layers leave 75% to 85%. It guides the search, and enters no price."""
@@ -27,12 +29,12 @@ over splits in fractions of layers leave 75% to 85%. It guides the search, and e
 class Passes(NamedTuple):
     """A step's passes, each after those that it waits for. Passes are numbered from 1."""
 
-    microbatch: list[int]
-    work: list[int]
+    microbatch: Ints
+    work: Ints
     """The chunk of a forward pass; for a backward pass, that plus the number of chunks."""
-    follows: list[int]
+    follows: Ints
     """The pass before it on its rank, or 0."""
-    needs: list[int]
+    needs: Ints
     """The pass that makes its input, or 0."""
     waves: list[int]
     """Where each run of passes starts in which none waits for another, and where the last ends."""
@@ -40,18 +42,21 @@ class Passes(NamedTuple):
     def ends_s(self, work_s: Floats) -> list[float]:
         """When each pass ends, after a 0."""
         ends_s = [0.0]
-        took_s, add = work_s.tolist(), ends_s.append
-        for work, follows, needs in zip(self.work, self.follows, self.needs, strict=True):
+        took_s, add = work_s[self.work].tolist(), ends_s.append
+        for own_s, follows, needs in zip(
+            took_s, self.follows.tolist(), self.needs.tolist(), strict=True
+        ):
             free_s, ready_s = ends_s[follows], ends_s[needs]
-            add((free_s if free_s > ready_s else ready_s) + took_s[work])
+            add((free_s if free_s > ready_s else ready_s) + own_s)
         return ends_s
 
     def last_end_s(self, work_s: Floats) -> Any:
         """`work_s` may have a column for each of many splits."""
-        if work_s.ndim == 1:
+        if work_s.ndim == 1 and len(self.work) < WIDE_WAVE * len(self.waves):
             return self.ends_s(work_s)[-1]
-        follows, needs = np.array(self.follows), np.array(self.needs)
-        ends_s = np.vstack([np.zeros(work_s.shape[1]), work_s[self.work]])
+        follows, needs = self.follows, self.needs
+        ends_s = work_s[np.append(0, self.work)]
+        ends_s[0] = 0
         for start, end in itertools.pairwise(self.waves):
             ends_s[start + 1 : end + 1] += np.maximum(
                 ends_s[follows[start:end]], ends_s[needs[start:end]]
@@ -182,10 +187,10 @@ def _passes(schedule: Schedule) -> Passes:
     step = np.where(work < chunks, work, 3 * chunks - 1 - work)
     before = np.zeros((schedule.microbatches, 2 * chunks + 1), dtype=np.int64)
     before[microbatch, step + 1] = number
-    listed = (each.ravel()[order].tolist() for each in (microbatch, work, before[microbatch, step]))
+    listed = (each.ravel()[order] for each in (microbatch, work, before[microbatch, step]))
     microbatches, works, needs = listed
     waves = [*np.flatnonzero(np.diff(slot.ravel()[order], prepend=-1)).tolist(), len(works)]
-    return Passes(microbatches, works, follows[1:].tolist(), needs, waves)
+    return Passes(microbatches, works, follows[1:], needs, waves)
 
 
 class OneFOneB(Schedule):

@@ -1,6 +1,7 @@
 """Choose the layout and the mapping."""
 
 import functools
+from collections.abc import Callable
 from typing import get_args
 
 from placer.cost.blocks.experts import FUSED_DISPATCHERS
@@ -20,7 +21,7 @@ from placer.search.feasibility import first_fit
 from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
-from placer.search.solver import Progress, Solution, quick_search, search
+from placer.search.solver import Progress, Solution, quick_search, search, unproved_search
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.pins import Pins
@@ -70,7 +71,8 @@ def solve(
     with run.clock.catching_interrupt():
         if asked is None and objective != "step-time":
             # Alone, this objective would choose the fewest nodes that fit.
-            first = run.best(run.any_size(), "step-time", 1, "choosing the node count")
+            run.progress("choosing the node count")
+            first = run.likely_best(run.any_size())
             asked = first.plans[0].candidate.workload.layout.gpus
         sizes = Sizes.exactly(asked) if asked else run.any_size()
         solution = run.best(sizes, objective, top)
@@ -116,14 +118,27 @@ class Run:
             cost = cost.with_headroom(half if half >= LEAST_HEADROOM else 0.0)
         return cost
 
-    def best(self, sizes: Sizes, objective: Objective, top: int, aside: str = "") -> Solution:
-        """The progress of an `aside` is shown by that name, as its bound is not the answer's."""
-        solution, progress = None, (lambda _: self.progress(aside)) if aside else self.progress
+    def best(self, sizes: Sizes, objective: Objective, top: int) -> Solution:
+        return self._solved(
+            sizes, objective, functools.partial(search, top=top, progress=self.progress)
+        )
+
+    def likely_best(self, sizes: Sizes) -> Solution:
+        """The quickest plan, with no proof over every split."""
+        return self._solved(sizes, "step-time", unproved_search)
+
+    def _solved(
+        self,
+        sizes: Sizes,
+        objective: Objective,
+        searched: Callable[[LayoutTree, PlacementSearch], Solution | None],
+    ) -> Solution:
+        solution = None
         # Where nothing fits, no bound ends the search, so the narrower question comes first.
         if cost := self.roomy_cost(sizes):
             placement = self.placement(objective, cost)
             tree = LayoutTree(cost, Space(cost, sizes, placement.pools), objective, placement)
-            solution = search(tree, placement, top, progress)
+            solution = searched(tree, placement)
             self._priced += tree.priced
         if solution is None:
             self.progress("nothing fits: looking for the smallest change that works")

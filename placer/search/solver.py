@@ -73,6 +73,11 @@ def search(
     return _Search(tree, placement, top, progress).run()
 
 
+def unproved_search(tree: LayoutTree, placement: PlacementSearch) -> Solution | None:
+    """The best plan, for comparing many. Its bound covers only the splits that guesses favour."""
+    return _Search(tree, placement, 1, lambda _: None, proves=False).run()
+
+
 def quick_search(
     tree: LayoutTree, placement: PlacementSearch, below_s: float, near: list[Layout]
 ) -> Placed | None:
@@ -93,11 +98,17 @@ def quick_search(
 
 class _Search:
     def __init__(
-        self, tree: LayoutTree, placement: PlacementSearch, top: int, progress: Progress
+        self,
+        tree: LayoutTree,
+        placement: PlacementSearch,
+        top: int,
+        progress: Progress,
+        proves: bool = True,
     ) -> None:
+        self.proves = proves
         self.tree, self.placement, self.top, self.progress = tree, placement, top, progress
         self.clock = placement.clock
-        self.patience = STEPS_UNDER_A_LIMIT if self.clock.has_limit else 1
+        self.patience = STEPS_UNDER_A_LIMIT if self.clock.has_limit and proves else 1
         self.best_of: dict[tuple[int, ...], Placed] = {}
         self.started: list[tuple[float, Placed]] = []
         """Each layout that has a placement, with its bound."""
@@ -113,10 +124,10 @@ class _Search:
     def run(self) -> Solution | None:
         frontier = Frontier(self.tree.roots())
         self._find(frontier)
-        self._open_s = frontier.proved_s
+        self._open_s = frontier.proved_s if self.proves else frontier.bound_s
         placed_bound_s = self._refine(0)
         refined = len(self.started)
-        split_bound_s = self._prove()
+        split_bound_s = self._prove() if self.proves or not self.best_of else math.inf
         if not self.best_of:
             return None
         placed_bound_s = min(placed_bound_s, self._refine(refined))
@@ -159,7 +170,8 @@ class _Search:
         return self.popped + self.tree.priced
 
     def _could_win(self, bound_s: float) -> bool:
-        sought = SOUGHT_SHARE if self.steps > EXACT_STEPS * self.patience else 0.0
+        is_exact = self.proves and self.steps <= EXACT_STEPS * self.patience
+        sought = 0.0 if is_exact else SOUGHT_SHARE
         return is_below(bound_s * (1 + sought), self.best_s)
 
     def _find(self, frontier: Frontier) -> None:
@@ -169,6 +181,8 @@ class _Search:
                 is_spent = self.steps >= most_steps or self.clock.is_past(FINDING_SHARE)
                 diving_steps = DIVING_STEPS * self.patience
             else:
+                if self.top == 1:
+                    return
                 runner_up_steps, diving_steps = runner_up_steps + 1, LAST_STEPS
                 is_spent = runner_up_steps > RUNNER_UP_STEPS or self.clock.is_up()
             if is_spent:

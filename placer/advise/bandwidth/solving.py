@@ -162,7 +162,7 @@ def _answer(limit_s: float, headroom: float, question: Question) -> _Choice | No
 
 
 def _search(run: Run, sizes: Sizes) -> _Choice:
-    solution = run.best(sizes, "step-time", 1)
+    solution = run.likely_best(sizes)
     return _Choice.of(solution.plans[0], solution.gap)
 
 

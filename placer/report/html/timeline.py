@@ -90,7 +90,7 @@ def simulate(
     ranks: list[list[Pass]] = [[] for _ in range(schedule.pp)]
     ends_s = passes.ends_s(took_s)
     for turn, (microbatch, work, follows, needs) in enumerate(
-        zip(*passes[:4], strict=True), start=1
+        zip(*(each.tolist() for each in passes[:4]), strict=True), start=1
     ):
         times_s = max(ends_s[follows], ends_s[needs]), ends_s[turn]
         ranks[work % schedule.pp].append(Pass(work >= chunks, microbatch, work % chunks, *times_s))

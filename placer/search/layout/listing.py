@@ -14,6 +14,7 @@ from placer.spec.ranks import Ints
 
 MOST_LISTED = 20_000
 """The listing of every split that could win is given up when it has this many beginnings."""
+FEW_CHUNKS = 32
 
 
 def as_cuts(splits: Sequence[Sequence[int]]) -> Ints:
@@ -93,11 +94,20 @@ def lighter_first_rows(splits: Splits, split: list[int]) -> Ints:
     return _at_starts(splits, found)
 
 
-def neighbours(split: Sequence[int]) -> Ints:
-    """The splits in which one chunk has a layer fewer, and another a layer more."""
-    sizes, moves = np.array(split), np.eye(len(split), dtype=np.int64)
-    moved = (sizes + moves[:, None] - moves[sizes > 0]).reshape(-1, len(split))
-    return np.vstack([np.zeros(len(moved), dtype=np.int64), moved.T.cumsum(axis=0)])
+def neighbours(split: Sequence[int], pp: int) -> Ints:
+    """The splits in which one chunk has a layer fewer, and another a layer more. Among many chunks,
+    the two lie near the model's ends, and on one rank or the next unless one is the very end."""
+    sizes, chunk = np.array(split), np.arange(len(split))
+    source, target = np.meshgrid(chunk[sizes > 0], chunk)
+    wanted = source != target
+    if len(split) > FEW_CHUNKS:
+        inward = np.minimum(chunk, len(split) - 1 - chunk)
+        wanted &= np.maximum(inward[source], inward[target]) < 2 * pp
+        wanted &= ((source - target + 1) % pp <= 2) | (inward[source] * inward[target] == 0)
+    cut = np.arange(len(split) + 1)[:, None]
+    return np.asarray(
+        np.append(0, sizes.cumsum())[:, None] + (cut > target[wanted]) - (cut > source[wanted])
+    )
 
 
 def every(splits: Splits, most_s: float) -> Ints | None:

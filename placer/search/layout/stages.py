@@ -17,7 +17,7 @@ from placer.search.layout.branch import Branch, Scope, in_order
 from placer.spec.layout import Layout
 from placer.spec.ranks import Ints
 
-MOST_SIMULATED_PASSES = 4_000_000
+MOST_SIMULATED_PASSES = 2_000_000
 """For all the splits of one branch together."""
 MOST_NEIGHBOURS, PRICED_NEIGHBOURS, PRICED_PROMISING = 128, 6, 2
 
@@ -87,8 +87,8 @@ class Chooser:
         splits, own = self.splits, self.layout.stage_layers
         chunks = self.cost.blocks(self.layout).chunks(self.layout)
         most_s = Stages.of(splits.schedule, chunks).path_s * (1 + 1 / splits.layers / splits.pp)
-        cuts, bounds_s = self._screened(listing.neighbours(own), splits.most, most_s)
-        most = min(MOST_NEIGHBOURS, MOST_SIMULATED_PASSES // splits.schedule.simulated_passes)
+        cuts, bounds_s = self._screened(listing.neighbours(own, splits.pp), splits.most, most_s)
+        most = min(MOST_NEIGHBOURS, MOST_SIMULATED_PASSES // 4 // splits.schedule.simulated_passes)
         best = np.argsort(bounds_s, kind="stable")[:most]
         found = self._undominated(cuts[:, best], splits.most, most_s)
         return in_order(itertools.islice(found, PRICED_NEIGHBOURS))
