@@ -15,7 +15,7 @@ from placer.cost.collectives import LARGE_BYTES
 from placer.cost.layer_bounds import LayerBounds, MicrobatchBound
 from placer.cost.memory import BACKWARD_SHARE, least_buffer_bytes
 from placer.cost.model import CostModel
-from placer.cost.pipeline import NEVER_S, SLACK, Family
+from placer.cost.pipeline import NEVER_S, RECOMPUTE_FACTOR, SLACK, Family
 from placer.cost.schedule import (
     Floats,
     Interleaved,
@@ -163,11 +163,15 @@ class RowBounds(NamedTuple):
     experts: Any
     sends: Any
     """These two count parameters and sends, of which each takes the last two times."""
+    hidden_sends: Any
+    beside_sends_s: Any
+    """The most of those sends, and of their time, that compute spares."""
     expert_s: Any
     send_s: Any
 
     def total(self, least: Callable[[Any, Any], Any] = np.minimum) -> StepBound:
         data_s, sent_s = self.dense_s + self.experts * self.expert_s, self.sends * self.send_s
+        sent_s = sent_s - least(self.hidden_sends * self.send_s, self.beside_sends_s)
         hidden_s = (1 - self.interference) * least(data_s, self.window_s)
         return StepBound(
             self.step_s + sent_s + data_s - hidden_s,
@@ -212,6 +216,7 @@ class Rows:
         added_s += passes * each.compute_s * tuning.straggler_per_doubling * np.log2(gpus)
         added_s += cost.scheduling_s(self._layout, schedule.vpp) / self.grids.dp
         added_s += cost.update_s(UNSPLIT, Parameters())
+        spared, widest = 1 - tuning.pp_interference, 1 if family == "likely" else RECOMPUTE_FACTOR
         tail_s, dense_s, experts, expert_s = self._data
         return RowBounds(
             path_s + added_s + tail_s,
@@ -220,7 +225,9 @@ class Rows:
             np.where(self.fsdp, tuning.fsdp_interference, tuning.dp_interference),
             dense_s,
             experts,
-            blocking + steady * tuning.pp_interference,
+            blocking + steady,
+            steady * spared,
+            steady * spared * each.compute_s / (2 * pp * schedule.vpp) * widest,
             expert_s,
             self._send_s,
         )

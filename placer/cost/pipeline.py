@@ -15,6 +15,8 @@ from placer.spec.ranks import Ints
 
 SLACK = 1 - 1e-9
 """Keeps rounding from lifting a bound over the value that it bounds."""
+RECOMPUTE_FACTOR = 2
+"""Recompute lengthens a layer's passes by less than this factor."""
 NEVER_S = 1e30
 """Longer than any path, and still finite."""
 
@@ -66,10 +68,13 @@ class PathBound(NamedTuple):
     total_s: float
     compute_s: float
     exposed_s: float
+    hiding_s: float
+    """The most compute that a mean rank's layers have in a step, for traffic to run beside."""
 
     def with_any_recompute(self) -> "PathBound":
         """Recomputing more only lengthens a path, but may double its traffic, or hide it."""
-        return PathBound(self.total_s, max(0.0, 2 * self.compute_s - self.total_s), 0.0)
+        compute_s = max(0.0, 2 * self.compute_s - self.total_s)
+        return PathBound(self.total_s, compute_s, 0.0, RECOMPUTE_FACTOR * self.hiding_s)
 
 
 class PathBounds:
@@ -90,6 +95,8 @@ class PathBounds:
         passes = [blocks.whole_pass(layout.pp > 1, share) for share in {0.0, float(full)}]
         self.total_s = min(each.total_s for each in passes)
         self._compute_shares = sorted(each.compute_s / each.total_s for each in passes)
+        most_s = sum(n * again[kind].compute_s for kind, n in counts.items())
+        self._hiding_s = most_s * self.microbatches / self.pp
         self.layer_s = min(plain[kind].total_s for kind in self.stack.main_kinds)
         self.any_layer_s = min(block.total_s for block in plain.values())
         fullest_s = math.ceil(self.stack.main_layers / self.pp) * self.layer_s
@@ -112,7 +119,8 @@ class PathBounds:
     def parted(self, total_s: float) -> PathBound:
         """A path has compute and traffic in the shares that a pass through the model has."""
         shares = self._compute_shares
-        return PathBound(total_s, total_s * shares[0], total_s * max(0.0, SLACK - shares[-1]))
+        exposed_s = total_s * max(0.0, SLACK - shares[-1])
+        return PathBound(total_s, total_s * shares[0], exposed_s, self._hiding_s)
 
     @functools.cached_property
     def sums(self) -> Floats:

@@ -222,7 +222,7 @@ class OneFOneB(Schedule):
     @property
     def sends(self) -> tuple[int, int]:
         neighbours = 1 * (self.pp > 1) + (self.pp > 2)
-        return 2 * (self.pp - 1) + neighbours * (self.microbatches - 1), 0
+        return 2 * (self.pp - 1) + neighbours * (self.microbatches - 1), 0 * self.pp
 
 
 def least_flat_path_s(pp: Any, microbatches: Any, total_s: Any, rank_s: Any) -> Any:

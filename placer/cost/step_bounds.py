@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 
 from placer.cost import gradients
 from placer.cost.model import CostModel, Workload
-from placer.cost.pipeline import PathBound, PathBounds
+from placer.cost.pipeline import RECOMPUTE_FACTOR, PathBound, PathBounds
 from placer.cost.state import Parameters
 from placer.cost.traffic import Transfer, burst_s, exposed_s, interference
 from placer.fabric.routes import Route, Routes
 from placer.spec.estimate import GroupName
 from placer.spec.layout import Layout
-
-WIDEST_WINDOW = 2
-"""Recompute lengthens the pass that hides an all-to-all by less than this factor."""
 
 
 class StepBound(NamedTuple):
@@ -91,15 +88,29 @@ class StepBounds:
         layout, m = self.layout, self._paths.microbatches
         schedule = self._paths.schedule(vpp or 2)
         blocking, steady = schedule.sends
-        sends = blocking + steady * self._send_share
-        # A slower chunk widens the window, but by no more than it lengthens the path.
-        share = gradients.window_passes(layout, vpp, m) / (m * vpp) if vpp else layout.pp / m
-        window_s, kept = (path.total_s - self._beside_s) * min(1.0, share), 1 - self._data_share
+        # The shares of a rank's compute that run beside the gradients, and beside the steady sends.
+        passes = gradients.window_passes(layout, vpp, m) / vpp if vpp else layout.pp
+        data_part, send_part = min(1.0, passes / m), steady / (2 * m * schedule.vpp)
+        data_kept, send_kept, most_s = 1 - self._data_share, 1 - self._send_share, path.hiding_s
+        free_s = min(most_s, path.total_s - self._beside_s)
+
+        def hidden_s(compute_s: float) -> float:
+            beside_data_s = min(data_s * (1 - late_share), data_part * compute_s)
+            return data_kept * beside_data_s + send_kept * min(
+                steady * send_s, send_part * compute_s
+            )
+
         timed_s = least_s = math.inf
         for fixed_s, send_s, data_s in self._traffics:
-            whole_s = fixed_s + sends * send_s + data_s
-            timed_s = min(timed_s, whole_s - kept * min(data_s * (1 - late_share), window_s))
-            least_s = min(least_s, whole_s - kept * data_s)
+            whole_s, gain_s = fixed_s + (blocking + steady) * send_s + data_s, hidden_s(free_s)
+            if most_s > free_s and steady:
+                # More compute lengthens the path, and gains only while it hides both kinds.
+                both_s = min(most_s, data_s / data_part, steady * send_s / send_part)
+                gain_s = max(gain_s, hidden_s(both_s) - max(0.0, both_s - free_s))
+            timed_s, least_s = (
+                min(timed_s, whole_s - gain_s),
+                min(least_s, whole_s - hidden_s(most_s)),
+            )
         timed_s += self._unhidden_s * schedule.unpaired_share + self._update_s
         timed_s += self._chunk_s * schedule.vpp + path.compute_s * self._straggling
         return StepBound(path.total_s + timed_s, max(path.exposed_s, self.inside_s) + least_s)
@@ -112,7 +123,7 @@ class StepBounds:
         ]
         for each in self._inside(group) if route != ideal else ():
             widened = self.layout.ep_overlap and group == "ep"
-            widest = each._replace(window_s=each.window_s * (WIDEST_WINDOW if widened else 1))
+            widest = each._replace(window_s=each.window_s * (RECOMPUTE_FACTOR if widened else 1))
             times_s[0] += exposed_s(widest, route, links) - exposed_s(widest, ideal, links)
         return times_s
 

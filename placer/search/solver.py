@@ -265,7 +265,8 @@ class _Search:
             return
         candidate = branch.workload and self.placement.candidate(branch.workload)
         bound_s = self.placement.bound_s(candidate) if candidate else 0.0
-        if bound_s * SLACK > branch.bound_s * (1 + TOLERANCE):
+        is_first = branch.grow is None and self.best_s == math.inf and bound_s < math.inf
+        if bound_s * SLACK > branch.bound_s * (1 + TOLERANCE) and not is_first:
             # It waits once more, at its bound on this cluster's routes.
             frontier.add(in_order([branch._replace(bound_s=bound_s * SLACK)]), branch)
         elif branch.for_proof:

@@ -93,7 +93,9 @@ class _Pipelines:
 
         def under(vpp: int | None) -> float:
             path = paths.of_schedule(rank_s, vpp, self._likely)
-            return self._bound_s(path.with_any_recompute() if any_recompute else path, vpp)
+            return self._bound_s(
+                path.with_any_recompute() if any_recompute and not self._likely else path, vpp
+            )
 
         if rank_s == math.inf:
             return math.inf
