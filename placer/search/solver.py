@@ -40,8 +40,8 @@ POLISHED, POLISH_SHARE, MOST_MOVES = 4, 0.03, 8
 """So many layouts within this share of the best have single layers moved, at most so often."""
 RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
-RUNNER_UP_STEPS = 400
-"""The most steps spent on branches that cannot win."""
+RUNNER_UP_STEPS = 100
+"""For each runner-up, the most steps spent on branches that cannot win."""
 LAST_STEPS, LATE_STEPS = 100, 400
 """A dive takes this many steps to fill the list of runners-up, or this many when time is up."""
 QUICK_STEPS, QUICK_SHARE = 200, 0.002
@@ -184,7 +184,7 @@ class _Search:
                 if self.top == 1:
                     return
                 runner_up_steps, diving_steps = runner_up_steps + 1, LAST_STEPS
-                is_spent = runner_up_steps > RUNNER_UP_STEPS or self.clock.is_up()
+                is_spent = runner_up_steps > RUNNER_UP_STEPS * (self.top - 1) or self.clock.is_up()
             if is_spent:
                 self._dive(frontier, diving_steps)
                 return

@@ -59,7 +59,7 @@ class FabricResult(Spec):
     step_s: float
     exposed_comm_s: float
     gap: float
-    """The solver's: a plan up to this share faster may exist."""
+    """The search's, over the splits that it tried: a plan this share faster may exist."""
     slowdown: float
     """The step over the fastest fabric's, less 1."""
     days: float

@@ -54,6 +54,7 @@ def plan_notes(plan: Solved, solver: Solver, asked_nodes: int | None) -> Iterato
     used, usable = len(plan.placed.nodes), len(plan.cluster.usable_nodes())
     if asked_nodes is None and used < usable:
         yield f"{used:,} of {usable:,} nodes is fastest on your fabric; --nodes sizes for more."
+    yield "Only promising splits of the layers were tried; `placer solve` bounds the rest."
     if short := [gap for gap in solver.gaps if gap > NOTABLE_GAP]:
         yield (
             f"{len(short)} of {len(solver.gaps)} searches ended without a proof: a plan up to "
