@@ -13,7 +13,7 @@ from typing import NamedTuple
 import placer
 from placer.advise.cases import case_of
 from placer.importers.files.runs import Run, read_runs
-from placer.search.solver import degrees
+from placer.search.candidates import degrees
 from placer.spec.layout import Layout
 
 RUNS = Path(__file__).resolve().parents[1] / "measured/runs.csv"

@@ -71,6 +71,10 @@ class Placed(NamedTuple):
         return workload.step_s(self.routes), workload.exposed_s(self.routes), self.crossings()
 
 
+def degrees(layout: Layout) -> tuple[int, ...]:
+    return layout.tp, layout.pp, layout.cp, layout.dp, layout.ep
+
+
 def is_below(bound_s: float, value_s: float) -> bool:
     """Whether there is room between a bound and a value for something better."""
     return bound_s < value_s * (1 - TOLERANCE)

@@ -6,11 +6,11 @@ from decimal import ROUND_FLOOR, Context
 from typing import NamedTuple
 
 from placer.cost.pipeline import SLACK
-from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, is_below
+from placer.search.candidates import TOLERANCE, Candidate, Placed, check_bound, degrees, is_below
 from placer.search.layout.branch import Branch, in_order
 from placer.search.layout.frontier import Frontier
-from placer.search.layout.stages import neighbours
 from placer.search.layout.tree import LayoutTree
+from placer.search.moves import with_layers_moved
 from placer.search.placement.search import (
     CLOSE_ENOUGH,
     WORTH_SEARCHING,
@@ -36,8 +36,8 @@ DIVING_DISCOUNT = 0.99
 MOST_LISTINGS, STEPS_AFTER_A_MISS = 200, 150
 """How often every split of a branch is listed. Once one has too many, the bound can rise no
 further, and these last steps only look for plans that guesses missed."""
-POLISHED, POLISH_SHARE, MOST_MOVES = 4, 0.03, 8
-"""So many layouts within this share of the best have single layers moved, at most so often."""
+POLISHED, POLISH_SHARE = 4, 0.03
+"""So many layouts within this share of the best have single layers moved."""
 RUNNER_UP_SHARE = 0.005
 """Degrees that cannot win are searched until their best is known within this share."""
 RUNNER_UP_STEPS = 100
@@ -60,10 +60,6 @@ class Solution(NamedTuple):
     def gap(self) -> float:
         best_s = self.plans[0].value_s
         return 1 - self.bound_s / best_s if is_below(self.bound_s, best_s) else 0.0
-
-
-def degrees(layout: Layout) -> tuple[int, ...]:
-    return layout.tp, layout.pp, layout.cp, layout.dp, layout.ep
 
 
 def search(
@@ -110,7 +106,7 @@ class _Search:
         self.clock = placement.clock
         self.patience = STEPS_UNDER_A_LIMIT if self.clock.has_limit and proves else 1
         self.best_of: dict[tuple[int, ...], Placed] = {}
-        self.started: list[tuple[float, Placed]] = []
+        self.started: Started = []
         """Each layout that has a placement, with its bound."""
         self.cutoff_s = math.inf
         """The value of the last of the top plans."""
@@ -118,8 +114,9 @@ class _Search:
         self.unproved: list[tuple[float, int, Branch]] = []
         """A heap of the branches kept for the proof, and of those in which only promising splits
         were priced."""
-        self.popped, self._open_s = 0, math.inf
-        """The second is the bound on what the search for the best plan left open."""
+        self.popped = 0
+        self._open_s = math.inf
+        """The bound on the branches that the search for the best plan did not reach."""
 
     def run(self) -> Solution | None:
         frontier = Frontier(self.tree.roots())
@@ -127,16 +124,20 @@ class _Search:
         self._open_s = frontier.proved_s if self.proves else frontier.bound_s
         placed_bound_s = self._refine(0)
         refined = len(self.started)
-        split_bound_s = self._prove() if self.proves or not self.best_of else math.inf
+        must_prove = self.proves or not self.best_of
+        unreached_s, unlisted_s = self._prove() if must_prove else (math.inf, math.inf)
         if not self.best_of:
             return None
         placed_bound_s = min(placed_bound_s, self._refine(refined))
-        causes: tuple[GapCause, ...] = ("layouts", "splits", "placement")
-        bounds_s = self._open_s, split_bound_s, placed_bound_s
-        bound_s, cause = min(zip(bounds_s, causes, strict=True))
+        bounds_s: dict[GapCause, float] = {
+            "splits": unlisted_s,
+            "placement": placed_bound_s,
+            "layouts": min(self._open_s, unreached_s),
+        }
+        cause = min(bounds_s, key=bounds_s.__getitem__)
         plans = list(map(self._repriced, self._leaders()))
         left_out = tuple(self.tree.space.left_out())
-        return Solution(plans, min(bound_s, plans[0].value_s), cause, left_out)
+        return Solution(plans, min(bounds_s[cause], plans[0].value_s), cause, left_out)
 
     def _repriced(self, placed: Placed) -> Placed:
         """Splits that were priced in arrays differ from `evaluate` in the last digits."""
@@ -201,44 +202,21 @@ class _Search:
             self._step(frontier)
 
     def _polish(self, started: Started, most: int) -> None:
-        """Move single layers in the best few layouts, for as long as that helps."""
-        close = {
-            (degrees(layout), layout.vpp): placed
-            for _, placed in sorted(started, key=lambda entry: -entry[1].value_s)
-            if placed.value_s < self.best_s * (1 + POLISH_SHARE)
-            and (layout := placed.candidate.workload.layout).pp > 1
-            and not self.tree.space.pins.stage_layers
-        }
-        for start in sorted(close.values(), key=lambda placed: placed.value_s)[:most]:
-            placed = start
-            for _ in range(MOST_MOVES):
-                if self.clock.is_up() or (moved := self._best_neighbour(placed)) is None:
-                    break
-                placed = moved
-            if placed is not start:
-                self._record(placed, self.placement.bound_s(placed.candidate))
+        placed = [each for _, each in started if each.value_s < self.best_s * (1 + POLISH_SHARE)]
+        for moved in with_layers_moved(self.tree, self.placement, placed, most):
+            self._record(moved, self.placement.bound_s(moved.candidate))
 
-    def _best_neighbour(self, placed: Placed) -> Placed | None:
-        """On the same nodes, which give it the same routes."""
-        found = (
-            Placed.of(self.placement.candidate(branch.workload), placed.nodes, placed.routes)
-            for branch in neighbours(self.tree, placed.candidate.workload.layout)
-            if branch.workload
-        )
-        best = min(found, key=lambda each: each.value_s, default=placed)
-        return best if is_below(best.value_s, placed.value_s) else None
-
-    def _prove(self) -> float:
-        """Price every split that could win. Returns the bound on the rest."""
+    def _prove(self) -> tuple[float, float]:
+        """Price every split that could win. Returns the bounds on the branches that it did not
+        reach, and on those with too many splits to list."""
         frontier, listings, least_s = Frontier([]), 0, math.inf
         last = self.steps + PROVING_STEPS * self.patience
         while True:
             bound_s = min(frontier.bound_s, self.unproved[0][0] if self.unproved else math.inf)
             is_spent = self.steps >= last or listings >= MOST_LISTINGS * self.patience
-            is_spent = is_spent or self.clock.is_up()
-            is_spent = is_spent or bound_s >= self._open_s
+            is_spent = is_spent or bound_s >= self._open_s or self.clock.is_up()
             if not self._could_win(bound_s) or (is_spent and self.best_of):
-                return min(bound_s, least_s)
+                return bound_s, least_s
             if frontier.bound_s == bound_s:
                 self._step(frontier)
                 continue

@@ -16,13 +16,13 @@ import placer
 from placer.fabric.network import Network
 from placer.importers.files.cluster import load_cluster
 from placer.importers.files.job import load_pins
+from placer.report.terminal.blocks import render
 from placer.report.terminal.plan import plan_report
 from placer.search import solver
 from placer.search.clock import Clock
 from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
-from placer.report.terminal.blocks import render
 from tests.helpers.small_jobs import cost_of, small_job
 from tests.helpers.trees import OBJECTIVES, wander
 
