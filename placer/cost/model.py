@@ -132,7 +132,7 @@ class CostModel:
         """`stages` stand in for the layout's own split. The critical path is priced as so many
         passes through the whole model, so a slower route lengthens it as it does such a pass."""
         blocks, schedule = self.blocks(layout), self.schedule(layout, layout.vpp)
-        stages = stages or Stages.of(schedule, blocks.chunks(layout))
+        stages = stages or Stages.of(schedule, blocks.chunks(layout), layout.stage_layers)
         layers, ends = blocks.mean_layers(layout), blocks.ends(layout.pp > 1)
         whole_s = layers.total_s + ends[0].total_s + ends[1].total_s
         compute_share = (layers.compute_s + ends[0].compute_s + ends[1].compute_s) / whole_s

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,13 +38,20 @@ class Stages(NamedTuple):
     first: Parameters
     """The first chunk's."""
     first_row: Parameters
-    """The most in any rank's first chunk."""
+    """The most in any rank's first chunk, or in its first that has layers: an empty chunk takes
+    no time, and so hides nothing."""
     fullest: Parameters
     """The most on any rank."""
     exact: bool = True
 
     @classmethod
-    def of(cls, schedule: Schedule, chunks: list[Chunk], path_s: float | None = None) -> "Stages":
+    def of(
+        cls,
+        schedule: Schedule,
+        chunks: list[Chunk],
+        split: Sequence[int],
+        path_s: float | None = None,
+    ) -> "Stages":
         pp = schedule.pp
         if path_s is None:
             forward_s = np.array([chunk.waited_forward_s for chunk in chunks])
@@ -52,7 +59,8 @@ class Stages(NamedTuple):
             path_s = float(schedule.critical_path_s(forward_s, total_s - forward_s))
         ranks = [chunks[rank::pp] for rank in range(pp)]
         busy_s = schedule.microbatches * max(sum(c.total_s for c in each) for each in ranks)
-        first_row = _most([chunk.parameters for chunk in chunks[:pp]])
+        filled = (next((n for n in range(r, len(split), pp) if split[n]), r) for r in range(pp))
+        first_row = _most([chunks[n].parameters for n in {*range(pp), *filled}])
         fullest = _most(list(map(parameters_of, ranks)))
         return cls(path_s, min(busy_s, path_s), chunks[0].parameters, first_row, fullest)
 

@@ -74,10 +74,15 @@ class Splits(ABC):
         may_fit = (held_bytes.reshape(rows).sum(axis=0) <= self._room_bytes[:, None]).all(axis=0)
         sums[:, 0] += paths.end_sums[:, :1]
         sums[:, -1] += paths.end_sums[:, 1:]
+        filled = (np.diff(cuts, axis=0).reshape(rows) > 0).argmax(axis=0)[None]
         parameters = [
             each
             for by_row in (sums[DENSE].reshape(rows), sums[EXPERT].reshape(rows))
-            for each in (by_row[0, 0], by_row[0].max(axis=0), by_row.sum(axis=0).max(axis=0))
+            for each in (
+                by_row[0, 0],
+                np.maximum(by_row[:1], np.take_along_axis(by_row, filled, 0)).max(axis=(0, 1)),
+                by_row.sum(axis=0).max(axis=0),
+            )
         ]
         may_fit &= self.stack.may_start[cuts].all(axis=0)
         return Weighed(sums[FORWARD], sums[BACKWARD], np.array(parameters), may_fit)
@@ -100,7 +105,15 @@ class Splits(ABC):
         first = paths.between(np.array(0), np.array(self.layers * (self.chunks == 1)), 0)
         first = first + paths.end_sums[:, 0] + paths.end_sums[:, 1] * (self.chunks == 1)
         least = Parameters.all_trained(float(first[DENSE]), float(first[EXPERT]))
-        return Stages(self.least_path_s, 0.0, least, least, Parameters.all_trained(*fullest), False)
+        # Some rank's layers begin with a main one, unless the others could open every such rank.
+        if (
+            self.layers - self.stack.main_layers
+        ) * self.capacity.most_layers >= self.stack.main_layers:
+            each = 0, 0
+        first_row = Parameters.all_trained(*np.maximum(first[[DENSE, EXPERT]], each).tolist())
+        return Stages(
+            self.least_path_s, 0.0, least, first_row, Parameters.all_trained(*fullest), False
+        )
 
     def _least_fullest(self, row: int, main_layer: float) -> float:
         """The least that the fullest rank has of one kind of parameter."""

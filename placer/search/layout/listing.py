@@ -3,7 +3,6 @@
 Splits are the columns of an array, each the layers before every cut, from 0 to the model's depth.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -81,13 +80,13 @@ def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
 
 
 def lighter_first_rows(splits: Splits, split: list[int]) -> Ints:
-    """Each rank's first chunk emptied or halved, as its gradients come too late to hide. The layers
+    """Each rank's first chunk cut to one layer or halved, as its gradients come last. The layers
     go to its smallest other chunks."""
     found = []
     for kept in (0, 0.5):
         rows = np.array(split).reshape(splits.vpp, splits.pp)
         for own in rows.T:
-            for _ in range(math.ceil(own[0] * (1 - kept))):
+            for _ in range(own[0] - max(1, int(own[0] * kept))):
                 own[0] -= 1
                 own[len(own) - 1 - own[:0:-1].argmin()] += 1
         found.append(rows.ravel().tolist())

@@ -86,7 +86,9 @@ class Chooser:
     def neighbours(self) -> list[Branch]:
         splits, own = self.splits, self.layout.stage_layers
         chunks = self.cost.blocks(self.layout).chunks(self.layout)
-        most_s = Stages.of(splits.schedule, chunks).path_s * (1 + 1 / splits.layers / splits.pp)
+        most_s = Stages.of(splits.schedule, chunks, own).path_s * (
+            1 + 1 / splits.layers / splits.pp
+        )
         cuts, bounds_s = self._screened(listing.neighbours(own, splits.pp), splits.most, most_s)
         most = min(MOST_NEIGHBOURS, MOST_SIMULATED_PASSES // 4 // splits.schedule.simulated_passes)
         best = np.argsort(bounds_s, kind="stable")[:most]
@@ -137,7 +139,8 @@ class Chooser:
 
     def _alone(self, layout: Layout, path_s: float | None = None) -> list[Branch]:
         self.scope.priced += 1
-        stages = Stages.of(self.splits.schedule, self.splits.paths.blocks.chunks(layout), path_s)
+        chunks = self.splits.paths.blocks.chunks(layout)
+        stages = Stages.of(self.splits.schedule, chunks, layout.stage_layers, path_s)
         workload = self.cost.workload(layout, stages)
         bound_s = self.scope.bound_s(on_ideal_routes(self.cost, workload))
         return [Branch(bound_s, layout, None, workload=workload)]
