@@ -77,7 +77,6 @@ class Blocks:
         self._layers: dict[tuple[LayerKind, bool], Block] = {}
         self._ends: dict[bool, tuple[Block, Block]] = {}
         self._runs: dict[tuple[int, int, int], Chunk] = {}
-        self._passes: dict[tuple[bool, float], Chunk] = {}
         self.distinct_weights = {
             kind: sum(part.distinct_weights(ops.layout) for part in kind) for kind in stack.counts
         }
@@ -124,13 +123,6 @@ class Blocks:
             if chunks == 1
             else self._layers_with(count * chunks / layers)
         )
-
-    def whole_pass(self, apart: bool, recomputed_share: float) -> Chunk:
-        """A microbatch's way through the model, with this share of the layers recomputed."""
-        if (key := (apart, recomputed_share)) not in self._passes:
-            ends = [(block, 1.0) for block in self.ends(apart)]
-            self._passes[key] = Chunk.of([*self._layers_with(recomputed_share).blocks, *ends])
-        return self._passes[key]
 
     def _layers_with(self, recomputed_share: float) -> Chunk:
         if not 0 < recomputed_share < 1:

@@ -34,7 +34,7 @@ def once_a_step(
         # The two grids use the same NICs, so they share each window.
         share, chunk = trained(whole) / max(1, whole.trained), trained(whole) / chunks
         held = trained(stages.first), trained(stages.first_row), trained(stages.fullest)
-        for parameters, passes, bucketed in _bursts(layout, *held, last_bucket, stages.exact):
+        for parameters, passes, bucketed in _bursts(layout, *held, last_bucket, stages):
             message = min(chunk, bucket) if bucketed else chunk
             for collective, element_bytes in exchanges(layout, sizes) if parameters else ():
                 pass_s = layers.forward_s if collective == "all_gather" else layers.backward_s
@@ -65,8 +65,13 @@ def exchanges(layout: Layout, sizes: ParameterBytes) -> list[tuple[Collective, f
 
 
 def _bursts(
-    layout: Layout, first: float, first_row: float, fullest: float, last_bucket: float, exact: bool
-) -> list[tuple[float, int, bool]]:
+    layout: Layout,
+    first: float,
+    first_row: float,
+    fullest: float,
+    last_bucket: float,
+    stages: Stages,
+) -> list[tuple[float, float, bool]]:
     """(parameters, the chunk passes that can hide them, whether they go in buckets).
 
     Gradients are final only in a chunk's last backward pass. Those of the first chunks come at the
@@ -77,7 +82,9 @@ def _bursts(
         tail = min(first, last_bucket)
         return [(tail, 0, True), (fullest - tail, 1, True)]
     # In a lower bound, some of the last burst may belong to the one before, and use its window.
-    passes = (layout.vpp - 1) * layout.pp + (not exact)
+    passes = layout.vpp * layout.pp * (1 - 1 / (layout.vpp - stages.empty_rows)) + (
+        not stages.exact
+    )
     return [(first, 0, True), (first_row - first, 1, False), (fullest - first_row, passes, False)]
 
 

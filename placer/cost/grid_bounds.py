@@ -302,7 +302,11 @@ class Rows:
         bounds, layout, model = self._bounds, self._layout, self._cost.job.model
         ranks, stride = self.grids.dp * layout.cp, bounds.expert_gpus[self.choice]
         dense_s = self._s_per_parameter("dp", np.full_like(ranks, layout.tp), ranks)
-        expert_s = self._s_per_parameter("edp", stride, ranks * layout.tp // stride)
+        # Expert groups that no segment holds whole keep only their runs inside nodes together.
+        profile = self._cost.profile
+        is_whole = np.lcm(stride, math.lcm(layout.tp, profile.gpus_per_node)) <= profile.domain_gpus
+        together = np.where(is_whole, stride, np.gcd(stride, profile.gpus_per_node))
+        expert_s = self._s_per_parameter("edp", together, ranks * layout.tp // stride)
         table = ~self.fsdp * (model.vocab // layout.tp * model.hidden)
         layers = bounds.fullest(self.grids.pp) * np.where(self.fsdp, self.microbatches, 1)
         dense = np.maximum(0, layers * bounds.dense(layout.tp)[1] - table)
@@ -317,12 +321,9 @@ class Rows:
     def _send_s(self) -> Floats:
         """A pipeline stays on NVLink only if all of it does, and under this order soonest."""
         cost, layout = self._cost, self._layout
-        domain_stages = -(-cost.profile.domain_gpus // (layout.tp * layout.cp))
-        layouts = (
-            layout.model_copy(update={"pp": pp, "rank_order": PP_THEN_DP})
-            for pp in (2, domain_stages + 1)
+        near, far = (
+            cost.ideal_route(layout.model_copy(update={"pp": pp, "rank_order": PP_THEN_DP}), "pp")
+            for pp in (2, cost.profile.domain_gpus + 1)
         )
-        near_s, far_s = (
-            burst_s(self._send, cost.ideal_route(x, "pp"), cost.links) for x in layouts
-        )
-        return np.where(self.grids.pp > domain_stages, far_s, near_s)
+        near_s, far_s = (burst_s(self._send, route, cost.links) for route in (near, far))
+        return np.where(self.grids.pp > far.local_ranks, far_s, near_s)

@@ -183,7 +183,8 @@ class CostModel:
 
     def ideal_route(self, layout: Layout, group: GroupName) -> Route:
         """No placement on this hardware gives the group a better route."""
-        key = group_ranks(layout, group), most_local_ranks(layout, group, self._domain_gpus)
+        local = most_local_ranks(layout, group, self.profile.gpus_per_node, self._domain_gpus)
+        key = group_ranks(layout, group), local
         if key not in self._routes:
             self._routes[key] = unshared_route(*key, self._nics, self.profile.gpus_per_node)
         return self._routes[key]

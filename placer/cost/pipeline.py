@@ -1,6 +1,7 @@
 """A pipeline's critical path through the model's chunks, and lower bounds on it."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
@@ -43,6 +44,8 @@ class Stages(NamedTuple):
     fullest: Parameters
     """The most on any rank."""
     exact: bool = True
+    empty_rows: float = 0.0
+    """The mean over ranks of the chunks that come before their first with layers."""
 
     @classmethod
     def of(
@@ -59,10 +62,11 @@ class Stages(NamedTuple):
             path_s = float(schedule.critical_path_s(forward_s, total_s - forward_s))
         ranks = [chunks[rank::pp] for rank in range(pp)]
         busy_s = schedule.microbatches * max(sum(c.total_s for c in each) for each in ranks)
-        filled = (next((n for n in range(r, len(split), pp) if split[n]), r) for r in range(pp))
+        filled = [next((n for n in range(r, len(split), pp) if split[n]), r) for r in range(pp)]
         first_row = _most([chunks[n].parameters for n in {*range(pp), *filled}])
         fullest = _most(list(map(parameters_of, ranks)))
-        return cls(path_s, min(busy_s, path_s), chunks[0].parameters, first_row, fullest)
+        busy_s, empty_rows = min(busy_s, path_s), sum(n // pp for n in filled) / pp
+        return cls(path_s, busy_s, chunks[0].parameters, first_row, fullest, True, empty_rows)
 
 
 def _most(held: list[Parameters]) -> Parameters:
@@ -100,9 +104,15 @@ class PathBounds:
         counts, full = self.stack.counts, layout.recompute == "full"
         self._plain = plain = {kind: blocks.layer(kind) for kind in counts}
         self._again = again = {kind: blocks.layer(kind, full) for kind in counts}
-        passes = [blocks.whole_pass(layout.pp > 1, share) for share in {0.0, float(full)}]
-        self.total_s = min(each.total_s for each in passes)
-        self._compute_shares = sorted(each.compute_s / each.total_s for each in passes)
+        # A share is at its extremes where each kind of layer is recomputed wholly or not at all.
+        ends = [(self.embedding, 1), (self.head, 1)]
+        picks = itertools.product(*({(plain[k], n), (again[k], n)} for k, n in counts.items()))
+        passes_s = [
+            (sum(n * b.compute_s for b, n in each), sum(n * b.total_s for b, n in each))
+            for each in ([*pick, *ends] for pick in picks)
+        ]
+        self.total_s = min(total_s for _, total_s in passes_s)
+        self._compute_shares = sorted(compute_s / total_s for compute_s, total_s in passes_s)
         most_s = sum(n * again[kind].compute_s for kind, n in counts.items())
         self._hiding_s = most_s * self.microbatches / self.pp
         self.layer_s = min(plain[kind].total_s for kind in self.stack.main_kinds)

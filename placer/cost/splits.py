@@ -25,7 +25,7 @@ class Weighed(NamedTuple):
     """A row for each chunk."""
     parameters: Floats
     """Rows of dense and of expert parameters: in the first chunk, the first row's largest chunk,
-    and the fullest rank."""
+    and the fullest rank. Then `Stages.empty_rows`."""
     may_fit: Bools
     """False is certain. True is to be confirmed by `Footprint`."""
 
@@ -84,6 +84,7 @@ class Splits(ABC):
                 by_row.sum(axis=0).max(axis=0),
             )
         ]
+        parameters.append(filled[0].mean(axis=0))
         may_fit &= self.stack.may_start[cuts].all(axis=0)
         return Weighed(sums[FORWARD], sums[BACKWARD], np.array(parameters), may_fit)
 

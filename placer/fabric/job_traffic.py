@@ -1,6 +1,5 @@
 """One layout's groups on one cluster: from a node order to routes and link loads."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from placer.fabric.flows import Flows, active_groups, group_flows
 from placer.fabric.network import Network
-from placer.fabric.routes import NVLINK, Routes, route_of, uplink_loads
+from placer.fabric.routes import NVLINK, Routes, route_of, segment_gpus, uplink_loads
 from placer.spec.estimate import GroupName
 from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.model import Model
@@ -34,16 +33,12 @@ def outer_key(layout: Layout, network: Network) -> tuple[object, ...]:
 
 
 def segment_nodes(layout: Layout, network: Network) -> int:
-    """The run of nodes that holds whole TP and EP groups and so must share a rack. It is 1 where
-    NVLink stays inside a node. A group too large for any rack is left out: it must span them."""
-    node_gpus = network.cluster.profile.gpus_per_node
-    if not network.has_racks or layout.gpus <= node_gpus:
+    """The run of nodes that must share a rack. It is 1 where NVLink stays inside a node."""
+    profile = network.cluster.profile
+    if not network.has_racks or layout.gpus <= profile.gpus_per_node:
         return 1
-    for spans in ((layout.tp, layout.etp * layout.ep), (layout.tp, layout.etp), (layout.tp,)):
-        nodes = math.lcm(node_gpus, *spans) // node_gpus
-        if nodes <= network.cluster.profile.nvlink.domain_nodes:
-            return nodes
-    return 1
+    sizes = profile.gpus_per_node, profile.domain_gpus
+    return segment_gpus(layout.tp, layout.etp, layout.ep, *sizes) // profile.gpus_per_node
 
 
 class JobTraffic:

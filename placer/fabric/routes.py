@@ -89,21 +89,30 @@ def uncrowded_if_ample(route: Route) -> Route:
     return route._replace(uplink_bytes_per_s=math.inf) if ample else route
 
 
-def most_local_ranks(layout: Layout, group: GroupName, domain_gpus: int) -> int:
-    """An upper bound on `Route.local_ranks`, from the stride of the group's ranks."""
-    model_ranks = layout.tp * layout.cp
-    pipeline_last = layout.rank_order == DP_THEN_PP
+@functools.lru_cache(maxsize=1024)
+def segment_gpus(tp: int, etp: int, ep: int, node_gpus: int, domain_gpus: int) -> int:
+    """The run of whole nodes that holds whole TP and EP groups, and so must share an NVLink domain.
+    A group too large for any domain is left out: it must span them."""
+    runs = (math.lcm(node_gpus, *spans) for spans in ((tp, etp * ep), (tp, etp), (tp,)))
+    return next((gpus for gpus in runs if gpus <= domain_gpus), node_gpus)
+
+
+def most_local_ranks(layout: Layout, group: GroupName, node_gpus: int, domain_gpus: int) -> int:
+    """An upper bound on `Route.local_ranks`. A domain may hold any segments, each with as many of
+    the group's ranks as their stride allows."""
+    run = segment_gpus(layout.tp, layout.etp, layout.ep, node_gpus, domain_gpus)
+    model_ranks, pipeline_last = layout.tp * layout.cp, layout.rank_order == DP_THEN_PP
     if group in ("pp", "embedding"):
         stride = model_ranks * (layout.dp if pipeline_last else 1)
         stride *= layout.pp - 1 if group == "embedding" else 1
-    elif group == "dp" and not pipeline_last:
-        blocks = -(-domain_gpus // (model_ranks * layout.pp))
-        return min(layout.cp * blocks, -(-domain_gpus // layout.tp), layout.cp * layout.dp)
     elif group == "edp":
         stride = layout.etp * layout.ep * (1 if pipeline_last else layout.pp)
     else:
         stride = {"cp": layout.tp, "dp": layout.tp, "ep": layout.etp}.get(group, 1)
-    return min(group_ranks(layout, group), -(-domain_gpus // max(stride, 1)))
+    each = -(-run // max(stride, 1))
+    if group == "dp" and not pipeline_last:
+        each = min(each, layout.cp * -(-run // (model_ranks * layout.pp)))
+    return min(group_ranks(layout, group), domain_gpus // run * each)
 
 
 def route_of(flows: Flows, network: Network, nodes: Ints, gpus_per_node: int) -> Route:

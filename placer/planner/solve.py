@@ -162,7 +162,7 @@ class Run:
             objective=best.candidate.objective,
             layouts_priced=max(self._priced, 1),
             stopped_early=bool(gap) and self.clock.stopped,
-            gap_cause=solution.gap_cause if solution.gap else None,
+            gap_cause=solution.gap_cause if solution.gap and pick == 1 else None,
             left_out=solution.left_out,
             headroom=self.headroom,
         )

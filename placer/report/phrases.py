@@ -104,8 +104,9 @@ GAP_CAUSES: dict[GapCause, str] = {
 def unproved(solver: SolverReport) -> Iterator[str]:
     """What the proof leaves open."""
     if solver.gap_cause:
-        yield f"the gap lies in {GAP_CAUSES[solver.gap_cause]}"
-    tight = ["less headroom"] if solver.headroom and solver.headroom_cost != 0 else []
+        cause = GAP_CAUSES["layouts" if solver.stopped_early else solver.gap_cause]
+        yield f"the gap lies in {cause}"
+    tight = ["plans with less --headroom"] if solver.headroom and solver.headroom_cost != 0 else []
     if left_out := [*solver.left_out, *tight]:
         yield f"not searched: {'; '.join(left_out)}"
 

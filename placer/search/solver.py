@@ -115,8 +115,9 @@ class _Search:
         """A heap of the branches kept for the proof, and of those in which only promising splits
         were priced."""
         self.popped = 0
-        self._open_s = math.inf
-        """The bound on the branches that the search for the best plan did not reach."""
+        self._open_s = self._waiting_s = self._unlisted_s = math.inf
+        """Bounds on the branches that finding did not reach, on those that this part of the proof
+        leaves aside, and on those with too many splits to list."""
 
     def run(self) -> Solution | None:
         frontier = Frontier(self.tree.roots())
@@ -125,12 +126,12 @@ class _Search:
         placed_bound_s = self._refine(0)
         refined = len(self.started)
         must_prove = self.proves or not self.best_of
-        unreached_s, unlisted_s = self._prove() if must_prove else (math.inf, math.inf)
+        unreached_s = self._prove() if must_prove else math.inf
         if not self.best_of:
             return None
         placed_bound_s = min(placed_bound_s, self._refine(refined))
         bounds_s: dict[GapCause, float] = {
-            "splits": unlisted_s,
+            "splits": self._unlisted_s,
             "placement": placed_bound_s,
             "layouts": min(self._open_s, unreached_s),
         }
@@ -206,27 +207,35 @@ class _Search:
         for moved in with_layers_moved(self.tree, self.placement, placed, most):
             self._record(moved, self.placement.bound_s(moved.candidate))
 
-    def _prove(self) -> tuple[float, float]:
-        """Price every split that could win. Returns the bounds on the branches that it did not
-        reach, and on those with too many splits to list."""
-        frontier, listings, least_s = Frontier([]), 0, math.inf
+    def _prove(self) -> float:
+        """Price every split that could win, those of 1F1B first, whose bounds are tight. Returns
+        the bound on the branches that it did not reach."""
+        flat = [each for each in self.unproved if each[2].rest and each[2].layout.vpp == 1]
+        others = [each for each in self.unproved if not each[2].rest or each[2].layout.vpp > 1]
+        self.unproved, self._waiting_s = sorted(flat), min((e[0] for e in others), default=math.inf)
+        self._waiting_s = self._settle()
+        self.unproved = sorted(others)
+        return min(self._waiting_s, self._settle())
+
+    def _settle(self) -> float:
+        frontier, listings, has_missed = Frontier([]), 0, False
         last = self.steps + PROVING_STEPS * self.patience
         while True:
             bound_s = min(frontier.bound_s, self.unproved[0][0] if self.unproved else math.inf)
             is_spent = self.steps >= last or listings >= MOST_LISTINGS * self.patience
             is_spent = is_spent or bound_s >= self._open_s or self.clock.is_up()
             if not self._could_win(bound_s) or (is_spent and self.best_of):
-                return bound_s, least_s
+                return bound_s
             if frontier.bound_s == bound_s:
                 self._step(frontier)
                 continue
             branch = heapq.heappop(self.unproved)[2]
             if branch.rest is None:
                 frontier.add([branch._replace(for_proof=False)], branch)
-            elif least_s < math.inf and self.best_of:
+            elif has_missed and self.best_of:
                 continue
             elif (wholes := branch.rest(self.best_s - bound_s)) is None:
-                least_s = min(least_s, bound_s)
+                self._unlisted_s, has_missed = min(self._unlisted_s, bound_s), True
                 last = min(last, self.steps + STEPS_AFTER_A_MISS * self.patience)
             else:
                 listings += 1
@@ -259,7 +268,8 @@ class _Search:
     def _shown(self, frontier: Frontier, branch: Branch) -> str:
         """The bound so far, rounded down. No later work can lower it."""
         others_s = [each[0] for each in self.unproved[:1]] + [each[0] for each in self.started]
-        least_s = min([branch.bound_s, frontier.bound_s, self._open_s, *others_s])
+        others_s += self._open_s, self._waiting_s, self._unlisted_s
+        least_s = min([branch.bound_s, frontier.bound_s, *others_s])
         return f", none under {Context(4, ROUND_FLOOR).create_decimal(least_s):f} s"
 
     def _is_settled(self, branch: Branch) -> bool:

@@ -28,7 +28,7 @@ class SolverReport(Spec):
     stopped_early: bool = False
     """Whether a time limit or Ctrl-C ended the search."""
     gap_cause: GapCause | None = None
-    """None without a gap, and in a plan of an older release."""
+    """None without a gap, for a runner-up that was picked, and in a plan of an older release."""
     left_out: tuple[str, ...] = ()
     """What the search did not consider and could be better. The bound does not hold for it."""
     headroom: float | None = None

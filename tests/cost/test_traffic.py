@@ -79,6 +79,15 @@ def test_without_overlap_all_of_the_reduction_is_exposed():
     assert dp.exposed_s == pytest.approx(dp.comm_s)
 
 
+def test_a_row_of_empty_chunks_hides_no_gradients():
+    """It takes no time, so the next row's gradients still come last of all."""
+    keys = {"nodes": 16, "tp": 8, "pp": 2, "fabric": {"nic_speed": "100 Gb/s"}}
+    plain, padded = (
+        priced(stage_layers=[0] * empty + [20] * 4, vpp=2 + empty // 2, **keys) for empty in (0, 2)
+    )
+    assert padded.estimate.exposed_by["dp"] >= plain.estimate.exposed_by["dp"]
+
+
 def test_without_sequence_parallelism_every_tp_rank_sends_the_whole_activation():
     split, whole = (traffic(priced(tp=8, pp=4, sequence_parallel=sp), "pp") for sp in (True, False))
     assert (split.message_bytes, whole.message_bytes) == (ACTIVATION_BYTES / 8, ACTIVATION_BYTES)

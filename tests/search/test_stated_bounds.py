@@ -23,6 +23,7 @@ from placer.search.clock import Clock
 from placer.search.layout.space import Sizes, Space
 from placer.search.layout.tree import LayoutTree
 from placer.search.placement.search import PlacementSearch
+from tests.helpers.paths import EXAMPLES
 from tests.helpers.small_jobs import cost_of, small_job
 from tests.helpers.trees import OBJECTIVES, wander
 
@@ -119,7 +120,7 @@ def test_the_status_names_what_was_left_out():
     plan = placer.solve(job, racks, layout={"cp": 1, "pp": 1}, top=1, headroom=0)
     pinned, *others = plan.solver.left_out
     assert "cp" in pinned and "pp" in pinned
-    assert {"EP across racks", "deepep", "hybridep"} <= set(others)
+    assert "EP across racks" in others and "deepep and hybridep" in others[-1]
     assert all(each in search_lines(plan) for each in plan.solver.left_out)
 
     one_node = {"profile": "hgx-h100", "nodes": 1, "libraries": ["deepep", "hybridep"]}
@@ -131,3 +132,51 @@ def test_a_stored_plan_is_never_both_stopped_and_optimal():
     stored = plan.solver.model_copy(update={"status": "optimal", "stopped_early": True})
     text = search_lines(plan.model_copy(update={"solver": stored}))
     assert "proved optimal" in text and "stopped" not in text
+
+
+def test_leaves_of_three_nodes_are_proved_within_one_percent():
+    busy = (1, 8, 17, 25, 27, 31, 35, 54, 59, 66, 69, 98, 100, 111, 115, 116, 121, 125, 127)
+    cluster = {
+        "profile": "hgx-h100",
+        "nodes": "g[1-128]",
+        "exclude": [f"g{number}" for number in busy],
+        "fabric": {"nodes_per_leaf": 3, "oversubscription": 4},
+    }
+    job = {"model": "llama3-70b", "training": {"seq_len": 8192, "global_batch": 1024}}
+    assert placer.solve(job, cluster, top=1).solver.gap <= 0.01
+
+
+def test_a_rack_may_hold_every_stage_of_a_pipeline_whose_ranks_lie_far_apart():
+    racks = [{"name": "a", "nodes": "n[01-16]"}, {"name": "b", "nodes": "n[17-32]"}]
+    cluster = {"profile": "gb200-nvl72", "nodes": "n[01-32]", "nvlink_domains": racks}
+    job = {"model": "qwen3-30b-a3b", "training": {"seq_len": 32768, "global_batch": 64}}
+    pins = {"tp": 1, "cp": 16, "pp": 4, "dp": 2, "ep": 4, "stage_layers": [1] * 48}
+    plan = placer.solve(job, cluster, nodes=32, layout=pins, top=1)
+    # Each stage has four nodes in each rack.
+    dealt = [f"n{r + 4 * s + n:02}" for s in range(4) for r in (0, 16) for n in range(1, 5)]
+    by_hand = placer.evaluate(job, cluster, plan.layout, hosts=dealt)
+    assert next(group.tier for group in by_hand.groups if group.group == "pp") == "nvlink"
+    assert plan.estimate.step_s <= by_hand.estimate.step_s * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("count", range(1, 9))
+def test_recomputing_the_first_of_unlike_layers_disproves_no_bound(count):
+    moe = {"experts": 4, "top_k": 2, "expert_ffn_hidden": 128, "dense_layers": 3, "every": 2}
+    sizes = {"hidden": 512, "ffn_hidden": 512, "heads": 8, "kv_heads": 4, "head_dim": 128}
+    model = {"layers": 8, "vocab": 1000, "tied_embeddings": True, "moe": moe, **sizes}
+    training = {"seq_len": 512, "global_batch": 8, "precision": "fp8", "grad_dtype": "bf16"}
+    pins = {"tp": 2, "ep": 4, "dp": 4, "micro_batch": 2, "sharding": "fsdp", "tp_overlap": True}
+    job, cluster = {"model": model, "training": training}, {"profile": "hgx-h100", "nodes": 1}
+    plan = placer.solve(job, cluster, layout=pins | {"recompute_layers": count}, top=1)
+    assert plan.solver.status == "optimal"
+
+
+def test_a_failed_listing_neither_lifts_the_shown_bound_nor_hides_a_flat_plan(monkeypatch):
+    monkeypatch.setattr(solver, "PROGRESS_EVERY", 10)
+    files = [EXAMPLES / "llama3-8b-100g-ethernet" / name for name in ("model.yaml", "cluster.yaml")]
+    told, keys = [], {"objective": "exposed-comm", "nodes": 8, "top": 1}
+    free = placer.solve(*files, layout={"pp": 2}, progress=told.append, **keys)
+    flat = placer.solve(*files, layout={"pp": 2, "vpp": 1}, **keys)
+    shown_s = [float(each) for each in re.findall(r"none under ([\d.]+) s", "\n".join(told))]
+    assert free.solver.gap_cause == "splits" and max(shown_s) <= free.solver.bound_s
+    assert free.estimate.exposed_comm_s <= flat.estimate.exposed_comm_s * (1 + 1e-9)

@@ -1,14 +1,14 @@
 flags:
   accuracy: [--help, --json]
   bandwidth: [--accumulation, --cp, --cp-comm, --dispatcher, --dp, --dp-overlap, --ep, --ep-overlap,
-    --etp, --global-batch, --gpu-hour-price, --grad-dtype, --help, --json, --micro-batch, --nics-per-node,
-    --no-dp-overlap, --no-ep-overlap, --no-pp-overlap, --no-sequence-parallel, --no-tp-overlap,
-    --nodes, --params, --pp, --pp-overlap, --rank-order, --ranks, --recompute, --recompute-layers,
-    --recompute-modules, --seq-len, --sequence-parallel, --sharding, --stage-layers, --stall-time,
-    --stalls-per-node-hour, --step-time, --steps, --time-limit, --tokens, --tp, --tp-overlap,
-    --vpp]
+    --etp, --global-batch, --gpu-hour-price, --grad-dtype, --headroom, --help, --json, --micro-batch,
+    --nics-per-node, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap, --no-sequence-parallel,
+    --no-tp-overlap, --nodes, --params, --pp, --pp-overlap, --rank-order, --ranks, --recompute,
+    --recompute-layers, --recompute-modules, --seq-len, --sequence-parallel, --sharding, --stage-layers,
+    --stall-time, --stalls-per-node-hour, --step-time, --steps, --time-limit, --tokens, --tp,
+    --tp-overlap, --vpp, --workers]
   calibrate: [--help, --json]
-  check: [--help, --json, --megatron-release, --nodes, --set, --time-limit]
+  check: [--headroom, --help, --json, --megatron-release, --nodes, --set, --time-limit]
   emit: [--help, --json, --out]
   evaluate: [--cp, --cp-comm, --dispatcher, --dp, --dp-overlap, --ep, --ep-overlap, --etp, --global-batch,
     --gpus, --help, --hostfile, --json, --micro-batch, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap,
@@ -19,11 +19,11 @@ flags:
   import model: [--global-batch, --help, --json, --seq-len]
   place: [--help, --json, --nodelist]
   profiles: [--help, --json]
-  replan: [--exclude, --help, --json, --out, --time-limit]
+  replan: [--exclude, --headroom, --help, --json, --out, --time-limit]
   schema: [--help, --json]
   solve: [--cp, --cp-comm, --dispatcher, --dp, --dp-overlap, --ep, --ep-overlap, --etp, --global-batch,
-    --gpus, --help, --json, --micro-batch, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap,
-    --no-sequence-parallel, --no-tp-overlap, --nodes, --objective, --out, --pp, --pp-overlap,
+    --gpus, --headroom, --help, --json, --micro-batch, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap,
+    --no-sequence-parallel, --no-tp-overlap, --nodes, --objective, --out, --pick, --pp, --pp-overlap,
     --rank-order, --recompute, --recompute-layers, --recompute-modules, --seq-len, --sequence-parallel,
     --sharding, --stage-layers, --time-limit, --top, --tp, --tp-overlap, --vpp]
   verify: [--help, --json, --plan, --prometheus]
@@ -33,7 +33,8 @@ json of a failure:
   .: [error, exit_status]
 json of accuracy:
   .: [runs, summary]
-  .runs: [error, fits, id, measured_step_s, memory_error, peak_memory_gib, step_error, step_s]
+  .runs: [error, fits, id, measured_step_s, memory_error, peak_memory_gib, stage_memory_gib,
+    step_error, step_s]
   .summary: [core, loose, refused, rows]
   .summary.core: [allocated_memory, dense_before_2024, dense_since_2024, moe, oom_called_so,
     ran_called_fits, step_time, sweep_regret]
@@ -88,8 +89,10 @@ json of emit:
   .: [files]
 json of evaluate:
   .: [alternatives, assumptions, change, cluster, estimate, format, gpus_per_node, groups, hints,
-    hosts, job, layout, likely_error, megatron_args, memory, parameters, placement, solver]
-  .cluster: [assumed, degraded, exclude, fabric, named_nodes, nodes, nvlink_domains, profile]
+    hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement, roomiest,
+    simplest, solver, warnings]
+  .cluster: [assumed, degraded, exclude, fabric, libraries, named_nodes, nodes, nvlink_domains,
+    profile]
   .cluster.fabric: [adaptive_routing, kind, nic_speed, nics_per_node, rail_optimized, sharp,
     switches]
   .cluster.fabric.switches: [name, nodes, oversubscription, switches]
@@ -137,8 +140,9 @@ json of evaluate:
   .job.model.moe: [balancing_bias, dense_layers, every, expert_ffn_hidden, experts, group_top_k,
     groups, normalize_top_k, routed_scale, scoring, shared_expert_ffn_hidden, shared_expert_gate,
     top_k]
-  .job.training: [capacity_factor, cuda_graphs, fp8_attention, fused_attention, global_batch,
-    grad_dtype, optimizer_dtype, precision, router_imbalance, seq_len, software_year]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
+    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
+    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -158,8 +162,9 @@ json of import model:
     moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
     qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
     vocab, zero_centered_norm]
-  .training: [capacity_factor, cuda_graphs, fp8_attention, fused_attention, global_batch, grad_dtype,
-    optimizer_dtype, precision, router_imbalance, seq_len, software_year]
+  .training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
+    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
+    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
 json of place:
   .: [hosts]
 json of profiles:
@@ -230,9 +235,11 @@ json of profiles PROFILE:
     tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
 json of replan:
   .: [alternatives, assumptions, change, cluster, estimate, format, gpus_per_node, groups, hints,
-    hosts, job, layout, likely_error, megatron_args, memory, parameters, placement, solver]
+    hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement, roomiest,
+    simplest, solver, warnings]
   .change: [layout_keys, moved_nodes, notes, reshard_checkpoint]
-  .cluster: [assumed, degraded, exclude, fabric, named_nodes, nodes, nvlink_domains, profile]
+  .cluster: [assumed, degraded, exclude, fabric, libraries, named_nodes, nodes, nvlink_domains,
+    profile]
   .cluster.degraded: [nic_speed, nics_per_node, nodes]
   .cluster.fabric: [adaptive_routing, kind, nic_speed, nics_per_node, rail_optimized, sharp,
     switches]
@@ -276,8 +283,9 @@ json of replan:
     moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
     qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
     vocab, zero_centered_norm]
-  .job.training: [capacity_factor, cuda_graphs, fp8_attention, fused_attention, global_batch,
-    grad_dtype, optimizer_dtype, precision, router_imbalance, seq_len, software_year]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
+    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
+    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -286,20 +294,23 @@ json of replan:
     workspace_gib]
   .placement: [busiest_link, default_order_step_s, gain, leaves, segment_nodes]
   .placement.busiest_link: [capacity_gb_per_s, demand_gb_per_s, group, switch]
-  .solver: [bound_s, gap, layouts_priced, objective, status, stopped_early]
+  .solver: [bound_s, gap, gap_cause, headroom, headroom_cost, layouts_priced, left_out, objective,
+    status, stopped_early]
 json of schema:
-  .: [$schema, additionalProperties, description, properties, required, title, type]
+  .: [$defs, $schema, additionalProperties, description, properties, required, title, type]
 json of solve:
   .: [alternatives, assumptions, change, cluster, estimate, format, gpus_per_node, groups, hints,
-    hosts, job, layout, likely_error, megatron_args, memory, parameters, placement, solver]
-  .alternatives: [estimate, layout, why_lost, within_error]
+    hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement, roomiest,
+    simplest, solver, warnings]
+  .alternatives: [estimate, layout, pick, why_lost, within_error]
   .alternatives.estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib,
     mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   .alternatives.estimate.exposed_by: [cp, dp, ep, pp, tp]
   .alternatives.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch,
     pp, pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
     sharding, stage_layers, tp, tp_overlap, vpp]
-  .cluster: [assumed, degraded, exclude, fabric, named_nodes, nodes, nvlink_domains, profile]
+  .cluster: [assumed, degraded, exclude, fabric, libraries, named_nodes, nodes, nvlink_domains,
+    profile]
   .cluster.degraded: [nic_speed, nics_per_node, nodes]
   .cluster.fabric: [adaptive_routing, kind, nic_speed, nics_per_node, rail_optimized, sharp,
     switches]
@@ -343,8 +354,9 @@ json of solve:
     moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
     qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
     vocab, zero_centered_norm]
-  .job.training: [capacity_factor, cuda_graphs, fp8_attention, fused_attention, global_batch,
-    grad_dtype, optimizer_dtype, precision, router_imbalance, seq_len, software_year]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
+    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
+    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -353,7 +365,8 @@ json of solve:
     workspace_gib]
   .placement: [busiest_link, default_order_step_s, gain, leaves, segment_nodes]
   .placement.busiest_link: [capacity_gb_per_s, demand_gb_per_s, group, switch]
-  .solver: [bound_s, gap, layouts_priced, objective, status, stopped_early]
+  .solver: [bound_s, gap, gap_cause, headroom, headroom_cost, layouts_priced, left_out, objective,
+    status, stopped_early]
 json of verify:
   .: [exclude, findings, items, suspects]
   .findings: [code, message, severity]
@@ -362,7 +375,8 @@ python:
   Accuracy: [runs, summary]
   Audit: [best, changes, current, findings, gain]
   Calibration: [cluster, errors, scales, warnings, yaml]
-  Cluster: [assumed, degraded, exclude, fabric, named_nodes, nodes, nvlink_domains, profile]
+  Cluster: [assumed, degraded, exclude, fabric, libraries, named_nodes, nodes, nvlink_domains,
+    profile]
   Derivation: [accumulation, buffer_bytes, grad_dtype, gradient_bytes, hiding_gbps, links, nics_per_ring,
     notes, overlap_window_s, params, phases, ranks, required_gbps, sharding, step_s, steps,
     tp, wire_bytes]
@@ -386,21 +400,23 @@ python:
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
   Plan: [alternatives, assumptions, change, cluster, estimate, format, gpus_per_node, groups,
-    hints, hosts, job, layout, likely_error, megatron_args, memory, parameters, placement, solver]
+    hints, hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement,
+    roomiest, simplest, solver, warnings]
   Plan.load: [(path), path@0]
   Plan.write: [(self directory), directory@1, self@0]
   Profile: [description, fabric, gpu, gpus_per_node, host, name, nvlink, sources, tuning]
   Sizing: [acceptance, answer, below_90_percent_at_nodes, fabrics, gpu_hour_price, gpus, hungriest,
     layout, least_fabric, nodes, notes, scaling, step_s, tokens, traffic, what_if]
-  Training: [capacity_factor, cuda_graphs, fp8_attention, fused_attention, global_batch, grad_dtype,
-    optimizer_dtype, precision, router_imbalance, seq_len, software_year]
+  Training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
+    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
+    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
   Verification: [exclude, findings, items, suspects]
   accuracy: [(runs), runs@0]
-  bandwidth: [(model cluster), cluster@1, global_batch, gpu_hour_price, layout, model@0, nodes,
-    progress, seq_len, stall_time, stalls_per_node_hour, time_limit, tokens]
+  bandwidth: [(model cluster), cluster@1, global_batch, gpu_hour_price, headroom, layout, model@0,
+    nodes, progress, seq_len, stall_time, stalls_per_node_hour, time_limit, tokens, workers]
   calibrate: [(cluster files), cluster@0, files@1]
-  check: [(script cluster), arguments@2, cluster@1, megatron_release, nodes, progress, script@0,
-    set, time_limit]
+  check: [(script cluster), arguments@2, cluster@1, headroom, megatron_release, nodes, progress,
+    script@0, set, time_limit]
   derive_bandwidth: [(params ranks step_time), accumulation, grad_dtype, nics_per_node, params@0,
     ranks@1, sharding, step_time@2, steps, tp]
   evaluate: [(model cluster), cluster@1, global_batch, gpus, hostfile, hosts, layout@2, model@0,
@@ -410,7 +426,7 @@ python:
   load_cluster: [(source), source@0]
   load_job: [(source), global_batch, seq_len, source@0]
   place: [(plan nodelist), nodelist@1, plan@0]
-  replan: [(plan exclude), exclude@1, out, plan@0, progress, time_limit]
-  solve: [(model cluster), cluster@1, global_batch, gpus, layout, model@0, nodes, objective,
-    out, progress, seq_len, time_limit, top]
+  replan: [(plan exclude), exclude@1, headroom, out, plan@0, progress, time_limit]
+  solve: [(model cluster), cluster@1, global_batch, gpus, headroom, layout, model@0, nodes,
+    objective, out, pick, progress, seq_len, time_limit, top]
   verify: [(cluster), cluster@0, files@1, plan, prometheus]

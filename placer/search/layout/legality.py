@@ -72,9 +72,11 @@ class Legality:
     def _ready(self, keys: tuple[str, ...], decided: Collection[str], when: str) -> list[Rule]:
         if (when, *keys) not in self._rules:
             known = {*decided, *self._pinned}
+            # A rule that a pin breaks is the one to report.
+            ordered = sorted(self._every_rule, key=lambda rule: rule.reads.isdisjoint(self._pinned))
             self._rules[when, *keys] = [
                 rule
-                for rule in self._every_rule
+                for rule in ordered
                 if rule.reads <= known and (not keys or rule.reads & {*keys})
             ]
         return self._rules[when, *keys]

@@ -21,6 +21,7 @@ def as_cuts(splits: Sequence[Sequence[int]]) -> Ints:
 
 
 def promising(splits: Splits) -> Ints:
+    """The even split first."""
     found = [even_stages(splits.layers, splits.chunks)]
     if isinstance(splits, FlatSplits):
         found += (_by_table(splits, evenly) for evenly in (False, True))

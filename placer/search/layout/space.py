@@ -69,7 +69,7 @@ class Space:
         """What is not in the space and could be quicker, in the words of a report."""
         pins, offered = self.pins, self._stack.choices
         if pinned := [key for key, values in pins if values is not None]:
-            yield f"other values of {', '.join(pinned)}"
+            yield f"other values of the pinned {', '.join(pinned)}"
 
         def leaves_nvlink(key: str) -> bool:
             sizes = [] if getattr(pins, key) else offered(key)
@@ -81,7 +81,7 @@ class Space:
             yield "EP across racks"
         lacked = [name for name in FUSED_DISPATCHERS if name not in self._values["dispatcher"]]
         if lacked and self._stack.has_experts and not pins.dispatcher:
-            yield from lacked
+            yield f"{' and '.join(lacked)}, which the cluster's `libraries` lacks"
 
     def splits(self) -> Iterator[Layout]:
         """Tensor and context parallelism, and the micro-batch."""

@@ -44,8 +44,12 @@ class Chooser:
         only = self.scope.space.pins.stage_layers or [splits.layers][: splits.chunks == 1]
         if only:
             return in_order(filter(None, (self._whole(only, count) for count in self._counts)))
-        found = self._likeliest(listing.promising(splits))
-        if found and splits.vpp > 1:
+        found = self._likeliest(cuts := listing.promising(splits))
+        if splits.vpp == 1:
+            # Not the quickest, perhaps, but it has the least traffic on its fullest rank.
+            even = self._likeliest(cuts[:, :1])
+            found += [each for each in even if each not in found]
+        elif found:
             lighter = self._likeliest(listing.lighter_first_rows(splits, found[0][1].stage_layers))
             found += [each for each in lighter if each not in found]
         found.sort(key=lambda each: each[0])
@@ -60,8 +64,12 @@ class Chooser:
         for count in self._counts:
             kept, paths_s = self._screened(cuts, count, NEVER_S)
             guesses += zip(paths_s.tolist(), np.diff(kept.T).tolist(), itertools.repeat(count))
+        # A count that covers every chunk gives the same layout as the most.
+        distinct = (
+            each for each in guesses if each[2] == self.splits.most or max(each[1]) > each[2]
+        )
         fitting = (
-            (path_s, x) for path_s, split, n in sorted(guesses) if (x := self._fitting(split, n))
+            (path_s, x) for path_s, split, n in sorted(distinct) if (x := self._fitting(split, n))
         )
         return list(itertools.islice(fitting, PRICED_PROMISING))
 

@@ -151,6 +151,8 @@ class _RowQueue:
         layout = with_experts(self._attention, space.expert_choices[choice], pp=pp, dp=dp)
         if key not in self._legal:
             allowed = space.legality.allows(layout, "experts")
+            # Where no recompute is left, asking for one puts the reason on record.
+            allowed = allowed and bool(space.expert_recomputes[choice] or space.recomputes(layout))
             self._legal[key] = allowed and (family != "flat" or space.allows_flat(layout))
         if not (self._legal[key] and space.allows_grid(layout)):
             return None
