@@ -85,7 +85,11 @@ def _bursts(
     passes = layout.vpp * layout.pp * (1 - 1 / (layout.vpp - stages.empty_rows)) + (
         not stages.exact
     )
-    return [(first, 0, True), (first_row - first, 1, False), (fullest - first_row, passes, False)]
+    return [
+        (first, 0, True),
+        (first_row - first, max(0.0, 1 - stages.empty_rows), False),
+        (fullest - first_row, passes, False),
+    ]
 
 
 def each_microbatch(sizes: ParameterBytes, block: Block) -> Iterator[Transfer]:

@@ -29,8 +29,8 @@ FORWARD, BACKWARD, SAVED, DENSE, EXPERT = range(5)
 
 
 class Stages(NamedTuple):
-    """All that a price takes from the split of the layers. It never falls as any of these rises,
-    so their lower bounds give a lower bound on it."""
+    """All that a price takes from the split of the layers. Lower bounds on these, marked as not
+    `exact`, give a lower bound on it."""
 
     path_s: float
     """The critical path, with the traffic that even the best placement leaves exposed."""

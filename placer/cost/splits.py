@@ -24,8 +24,8 @@ class Weighed(NamedTuple):
     backward_s: Floats
     """A row for each chunk."""
     parameters: Floats
-    """Rows of dense and of expert parameters: in the first chunk, the first row's largest chunk,
-    and the fullest rank. Then `Stages.empty_rows`."""
+    """`Stages.empty_rows`. Then rows of dense and of expert parameters: in the first chunk, in the
+    first row's largest chunk, and in the rest of the fullest rank."""
     may_fit: Bools
     """False is certain. True is to be confirmed by `Footprint`."""
 
@@ -75,16 +75,12 @@ class Splits(ABC):
         sums[:, 0] += paths.end_sums[:, :1]
         sums[:, -1] += paths.end_sums[:, 1:]
         filled = (np.diff(cuts, axis=0).reshape(rows) > 0).argmax(axis=0)[None]
-        parameters = [
-            each
-            for by_row in (sums[DENSE].reshape(rows), sums[EXPERT].reshape(rows))
-            for each in (
-                by_row[0, 0],
-                np.maximum(by_row[:1], np.take_along_axis(by_row, filled, 0)).max(axis=(0, 1)),
-                by_row.sum(axis=0).max(axis=0),
-            )
-        ]
-        parameters.append(filled[0].mean(axis=0))
+        parameters = [filled[0].mean(axis=0)]
+        for by_row in (sums[DENSE].reshape(rows), sums[EXPERT].reshape(rows)):
+            opening = np.maximum(by_row[:1], np.take_along_axis(by_row, filled, 0))
+            first_row, fullest = opening.max(axis=(0, 1)), by_row.sum(axis=0).max(axis=0)
+            # Interleaved, later rows have a window of their own, which a lighter first row fills.
+            parameters += by_row[0, 0], first_row, fullest - first_row * (self.vpp > 1)
         may_fit &= self.stack.may_start[cuts].all(axis=0)
         return Weighed(sums[FORWARD], sums[BACKWARD], np.array(parameters), may_fit)
 

@@ -120,7 +120,7 @@ class Run:
 
     def best(self, sizes: Sizes, objective: Objective, top: int) -> Solution:
         return self._solved(
-            sizes, objective, functools.partial(search, top=top, progress=self.progress)
+            sizes, objective, lambda tree, placement: search(tree, placement, top, self.progress)
         )
 
     def likely_best(self, sizes: Sizes) -> Solution:

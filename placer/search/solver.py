@@ -234,12 +234,17 @@ class _Search:
                 frontier.add([branch._replace(for_proof=False)], branch)
             elif has_missed and self.best_of:
                 continue
-            elif (wholes := branch.rest(self.best_s - bound_s)) is None:
+            elif (wholes := branch.rest(self.best_s - self._own_bound_s(branch))) is None:
                 self._unlisted_s, has_missed = min(self._unlisted_s, bound_s), True
                 last = min(last, self.steps + STEPS_AFTER_A_MISS * self.patience)
             else:
                 listings += 1
                 frontier.add(wholes, branch)
+
+    def _own_bound_s(self, branch: Branch) -> float:
+        """That of its workload. Its parent's may be higher, but then rests on a longer path."""
+        candidate = branch.workload and self.placement.candidate(branch.workload)
+        return min(branch.bound_s, SLACK * self.placement.bound_s(candidate)) if candidate else 0.0
 
     def _step(self, frontier: Frontier) -> None:
         branch = frontier.pop()

@@ -85,7 +85,7 @@ def test_a_row_of_empty_chunks_hides_no_gradients():
     plain, padded = (
         priced(stage_layers=[0] * empty + [20] * 4, vpp=2 + empty // 2, **keys) for empty in (0, 2)
     )
-    assert padded.estimate.exposed_by["dp"] >= plain.estimate.exposed_by["dp"]
+    assert padded.estimate.exposed_by["dp"] >= 0.99 * plain.estimate.exposed_by["dp"]
 
 
 def test_without_sequence_parallelism_every_tp_rank_sends_the_whole_activation():

@@ -26,7 +26,7 @@ class Branch(NamedTuple):
     """A whole layout's, or one that costs no more than any below, on any routes."""
     rest: Callable[[float], list["Branch"] | None] | None = None
     """If `grow` gives only the promising layouts, this gives all that could be within so many
-    seconds of the bound, or None if they are too many."""
+    seconds of `workload`'s price, or None if they are too many."""
     guessed: bool = False
     """Whether `bound_s`, here and below, is a guess. Another branch bounds the same layouts."""
     more_s: float | None = None
