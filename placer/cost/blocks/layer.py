@@ -71,7 +71,7 @@ def host_stretch(
 def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
     modules = ops.layout.recompute_modules
     own_us, own_stall_us = map(sum, zip(*(part.host_us(ops) for part in kind), strict=True))
-    again = ("layernorm" in modules) + sum(
+    again = ("layernorm" in modules and any(part.bare_norm for part in kind)) + sum(
         part.recompute_modules.get(module, 0) for part in kind for module in modules
     )
     gpu_s = work.forward_s + work.backward_s
