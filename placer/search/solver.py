@@ -115,6 +115,8 @@ class _Search:
         """A heap of the branches kept for the proof, and of those in which only promising splits
         were priced."""
         self.popped = 0
+        self._lags_s: dict[tuple[int, int], float] = {}
+        """By GPUs and pipeline depth, the least by which a placement has missed its bound."""
         self._open_s = self._waiting_s = self._unlisted_s = math.inf
         """Bounds on the branches that finding did not reach, on those that this part of the proof
         leaves aside, and on those with too many splits to list."""
@@ -195,12 +197,18 @@ class _Search:
     def _dive(self, frontier: Frontier, steps: int, needs_one: bool = True) -> None:
         """Favour depth, to reach whole layouts under bounds that are loose."""
         start = self.steps
-        frontier.hurry(DIVING_DISCOUNT)
+        frontier.hurry(DIVING_DISCOUNT, self._lag_s)
         while frontier:
             is_late = self.steps >= start + LATE_STEPS and self.clock.is_past(DIVING_SHARE)
             if (is_late or self.steps >= start + steps) and (self.best_of or not needs_one):
                 return
             self._step(frontier)
+
+    def _lag_s(self, branch: Branch) -> float:
+        """Stages of one size fit the racks alike. Where they fit worse than the bound can tell,
+        a dive would otherwise spend every step on them."""
+        key = branch.layout.gpus, branch.layout.pp
+        return self._lags_s.get(key, 0.0) if branch.has_degrees else 0.0
 
     def _polish(self, started: Started, most: int) -> None:
         placed = [each for _, each in started if each.value_s < self.best_s * (1 + POLISH_SHARE)]
@@ -298,6 +306,8 @@ class _Search:
         layout = placed.candidate.workload.layout
         check_bound(bound_s, placed.value_s, layout)
         self.started.append((bound_s, placed))
+        stages = layout.gpus, layout.pp
+        self._lags_s[stages] = min(placed.value_s - bound_s, self._lags_s.get(stages, math.inf))
         if placed.beats(self.best_of.get(key := degrees(layout))):
             self.best_of[key], self.best_s = placed, min(self.best_s, placed.value_s)
             if len(self.best_of) >= self.top:

@@ -180,3 +180,21 @@ def test_a_failed_listing_neither_lifts_the_shown_bound_nor_hides_a_flat_plan(mo
     shown_s = [float(each) for each in re.findall(r"none under ([\d.]+) s", "\n".join(told))]
     assert free.solver.gap_cause == "splits" and max(shown_s) <= free.solver.bound_s
     assert free.estimate.exposed_comm_s <= flat.estimate.exposed_comm_s * (1 + 1e-9)
+
+
+def test_a_dive_leaves_stages_that_fit_the_racks_worse_than_their_bound(monkeypatch):
+    """Five stages of 16 nodes have the least bound, but two racks hold only 15. Eight stages of 8
+    nodes each lie in one rack, and are nearly twice as quick."""
+    monkeypatch.setattr(solver, "FINDING_STEPS", 100)
+    monkeypatch.setattr(solver, "DIVING_STEPS", 1000)
+    job = {"model": "mixtral-8x7b", "training": {"seq_len": 8192, "global_batch": 256}}
+    cluster = {
+        "profile": "gb200-nvl72",
+        "nodes": "n[00-89]",
+        "exclude": "n[39,59,64,65,75,83,85]",
+        "fabric": {"nodes_per_leaf": 18, "oversubscription": 4, "nic_speed": "100 Gb/s"},
+    }
+    pins = {"tp": 1, "cp": [2, 4], "ep": [2, 8], "micro_batch": 1, "vpp": 1}
+    free = placer.solve(job | {"layout": pins | {"pp": [5, 8]}}, cluster, top=1)
+    pinned = placer.solve(job | {"layout": pins | {"pp": 8}}, cluster, top=1)
+    assert free.estimate.step_s <= 1.05 * pinned.estimate.step_s

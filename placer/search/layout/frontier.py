@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from placer.search.layout.branch import Branch
@@ -16,6 +16,7 @@ class _Entry(NamedTuple):
     siblings: Iterator[Branch]
     depth: int
     all_guessed: bool
+    lag_s: float = 0.0
 
 
 class Frontier:
@@ -25,6 +26,7 @@ class Frontier:
         self._heap: list[_Entry] = []
         self._order = itertools.count()
         self._depth, self._discount = 0, 1.0
+        self._lag_s: Callable[[Branch], float] = lambda _: 0.0
         self._push(iter(roots), 0, False)
 
     def __bool__(self) -> bool:
@@ -43,17 +45,23 @@ class Frontier:
         return min(proved, default=math.inf)
 
     def pop(self) -> Branch:
-        _, _, branch, siblings, self._depth, all_guessed = heapq.heappop(self._heap)
-        self._push(siblings, self._depth, all_guessed)
-        return branch
+        while True:
+            entry = heapq.heappop(self._heap)
+            self._push(entry.siblings, entry.depth, entry.all_guessed)
+            if (lag_s := self._lag_s(entry.branch)) <= entry.lag_s:
+                self._depth = entry.depth
+                return entry.branch
+            later = entry._replace(priority=entry.priority + lag_s - entry.lag_s, lag_s=lag_s)
+            heapq.heappush(self._heap, later._replace(siblings=iter(())))
 
     def add(self, branches: Iterable[Branch], parent: Branch) -> None:
         """`parent` is the branch last popped."""
         self._push((_below(parent, each) for each in branches), self._depth + 1, parent.guessed)
 
-    def hurry(self, discount: float) -> None:
-        """From now on favour depth, by this factor on the bound for each level."""
-        self._discount = discount
+    def hurry(self, discount: float, lag_s: Callable[[Branch], float]) -> None:
+        """From now on favour depth, by this factor on the bound for each level, and put off a
+        branch by the time that it is expected to lag behind its bound."""
+        self._discount, self._lag_s = discount, lag_s
         self._heap = [
             entry._replace(priority=entry.branch.bound_s * discount**entry.depth)
             for entry in self._heap
