@@ -28,12 +28,13 @@ FLAGS: dict[str, tuple[str | None, str]] = {
     "recompute_layers": ("N", "Layers of each chunk that full recompute covers."),
     "recompute_modules": (
         "NAME,...",
-        "What selective recompute covers: core_attn, layernorm, mla_up_proj, mlp, moe, moe_act.",
+        "What selective recompute covers: core_attn, gdn, gdn_norm_out, layernorm, mhc, "
+        "mla_up_proj, mlp, moe, moe_act.",
     ),
     "sharding": ("KIND", "none, optimizer or fsdp."),
     "rank_order": ("ORDER", "tp-cp-ep-dp-pp or tp-cp-ep-pp-dp."),
     "stage_layers": ("N,...", "Layers in each of the pp x vpp chunks, in model order."),
-    "cp_comm": ("KIND", "p2p or a2a."),
+    "cp_comm": ("KIND", "p2p or a2a; with sparse attention, allgather."),
     "dispatcher": ("KIND", "alltoall, allgather, deepep or hybridep."),
     "tp_overlap": (SWITCH, "Run TP collectives beside their GEMMs."),
     "dp_overlap": (SWITCH, "Reduce gradients and gather weights beside compute."),

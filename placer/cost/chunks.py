@@ -7,7 +7,7 @@ from typing import NamedTuple
 from placer.cost.blocks import ends, layer
 from placer.cost.blocks.layer import LayerKind
 from placer.cost.blocks.stack import Stack
-from placer.cost.operations import Operations, Work
+from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.state import Parameters
 from placer.cost.traffic import Transfer, merged
 from placer.spec.layout import Layout
@@ -73,43 +73,46 @@ class Blocks:
         self, ops: Operations, stack: Stack, exposed_s: Callable[[Transfer], float]
     ) -> None:
         self.ops, self.stack, self._exposed_s = ops, stack, exposed_s
-        self._work = {kind: layer.layer(ops, kind) for kind in stack.counts}
+        self._work = {kind: layer.layer(ops, kind) for kind in stack.every_kind}
         self._layers: dict[tuple[LayerKind, bool], Block] = {}
-        self._ends: dict[bool, tuple[Block, Block]] = {}
+        self._ends: dict[tuple[bool, bool], tuple[Block, Block]] = {}
         self._runs: dict[tuple[int, int, int], Chunk] = {}
         self.distinct_weights = {
-            kind: sum(part.distinct_weights(ops.layout) for part in kind) for kind in stack.counts
+            kind: 0 if ops.frozen else sum(part.distinct_weights(ops.layout) for part in kind)
+            for kind in stack.counts
         }
         self.buffer_bytes = max(part.buffer_bytes(ops) for part in stack.sublayers)
 
     def layer(self, kind: LayerKind, recomputed: bool = False) -> Block:
         if (kind, recomputed) not in self._layers:
-            work, parameters = self._work[kind], kind.parameters(self.ops.layout)
+            work = self._work[kind]
+            parameters = kind.parameters(self.ops.layout, self.ops.training.lora)
             if recomputed:
                 work = layer.checkpointed(self.ops, work)
             self._layers[kind, recomputed] = Block(work, parameters, self._exposed_s)
         return self._layers[kind, recomputed]
 
-    def ends(self, apart: bool) -> tuple[Block, Block]:
-        """The embedding and the head, on one rank or `apart`."""
-        if apart not in self._ends:
-            ops, stack = self.ops, self.stack
-            first, last = stack.end_parameters(ops.layout, ops.vocab, ops.training.seq_len, apart)
-            self._ends[apart] = (
-                Block(ends.embedding(ops), first, self._exposed_s),
-                Block(ends.head(ops, self._work[stack.kinds[-1]]), last, self._exposed_s),
+    def ends(self, apart: bool, recomputed: int = 0) -> tuple[Block, Block]:
+        """The embedding and the head, on one rank or `apart`, where each chunk recomputes so many
+        layers."""
+        ops, stack = self.ops, self.stack
+        again = recomputed >= len(stack.kinds) and bool(stack.mtp_kinds or ops.training.vision)
+        if (apart, again) not in self._ends:
+            first, last = stack.end_parameters(ops.layout, ops.vocab, ops.training, apart)
+            predicting = in_turn(Work(), *map(self._work.__getitem__, stack.mtp_kinds))
+            self._ends[apart, again] = (
+                Block(ends.first_block(ops, again), first, self._exposed_s),
+                Block(ends.head(ops, predicting, again), last, self._exposed_s),
             )
-        return self._ends[apart]
+        return self._ends[apart, again]
 
     def chunks(self, layout: Layout) -> list[Chunk]:
         """A layout's chunks in model order."""
-        layers = len(self.stack.kinds)
-        recomputed = (layout.recompute_layers or layers) if layout.recompute == "full" else 0
-        runs, start = [], 0
+        runs, start, recomputed = [], 0, layout.recomputed(len(self.stack.kinds))
         for count in layout.stage_layers:
             runs.append(self.run(start, count, recomputed))
             start += count
-        embedding, head = self.ends(layout.pp > 1)
+        embedding, head = self.ends(layout.pp > 1, recomputed)
         runs[0] = Chunk.of([(embedding, 1), *runs[0].blocks])
         runs[-1] = Chunk.of([*runs[-1].blocks, (head, 1)])
         return runs
@@ -117,7 +120,7 @@ class Blocks:
     def mean_layers(self, layout: Layout) -> Chunk:
         """All the layers, with as many recomputed as an even split has. No split changes it."""
         layers, chunks = len(self.stack.kinds), layout.pp * layout.vpp
-        count = (layout.recompute_layers or layers) if layout.recompute == "full" else 0
+        count = layout.recomputed(layers)
         return (
             self.run(0, layers, count)
             if chunks == 1
@@ -135,7 +138,7 @@ class Blocks:
 
     def run(self, start: int, count: int, recomputed: int) -> Chunk:
         """`count` layers from `start`, of which the first `recomputed` keep only their input."""
-        key = (start if len(self._work) > 1 else 0, count, min(recomputed, count))
+        key = (start if len(self.stack.counts) > 1 else 0, count, min(recomputed, count))
         if key not in self._runs:
             kinds = self.stack.kinds[start : start + count]
             blocks = [

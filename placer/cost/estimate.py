@@ -1,6 +1,7 @@
 """A priced workload as the figures that a plan shows."""
 
 from placer.cost.blocks.stack import flops_per_token
+from placer.cost.chunks import parameters_of
 from placer.cost.collectives import wire_bytes
 from placer.cost.kernels import peak_flops
 from placer.cost.model import CostModel, Workload
@@ -17,7 +18,7 @@ def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
     layout, training = workload.layout, cost.job.training
     step_s = workload.step_s(routes)
     tokens_per_s = training.global_batch * training.seq_len / step_s / layout.gpus
-    flops = flops_per_token(cost.job.model, training.seq_len)
+    flops = flops_per_token(cost.job.model, training)
     peak_gib = max(stage.total_gib for stage in stage_memory(cost, layout))
     return Estimate(
         step_s=step_s,
@@ -30,7 +31,15 @@ def estimate(cost: CostModel, workload: Workload, routes: Routes) -> Estimate:
         peak_memory_gib=peak_gib,
         fits=peak_gib <= cost.limit_bytes / GIB,
         memory_limit_gib=cost.limit_bytes / GIB,
+        host_memory_gib=_host_bytes(cost, layout) / GIB,
     )
+
+
+def _host_bytes(cost: CostModel, layout: Layout) -> float:
+    """On a node all of whose GPUs are of the fullest pipeline rank."""
+    chunks, gpus = cost.blocks(layout).chunks(layout), min(cost.profile.gpus_per_node, layout.gpus)
+    held = (parameters_of(chunks[rank :: layout.pp]) for rank in range(layout.pp))
+    return gpus * cost.sizes(layout).host * max(each.shard(layout).trained for each in held)
 
 
 def stage_memory(cost: CostModel, layout: Layout) -> list[StageMemory]:

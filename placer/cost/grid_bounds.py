@@ -65,7 +65,8 @@ class GridBounds:
         self.cost, self.stack, self._leaves = cost, cost.stack, leaves
         self.layers = LayerBounds(cost, expert_choices, recomputes)
         self.expert_gpus = np.array([each.etp * each.ep for each in expert_choices])
-        shares = [[k.parameters(each) for each in expert_choices] for k in self.stack.main_kinds]
+        self._lora = lora = cost.job.training.lora
+        shares = [[k.parameters(e, lora) for e in expert_choices] for k in self.stack.main_kinds]
         self.expert = np.min([[(p.expert, p.trained_expert) for p in k] for k in shares], axis=0).T
         """Held and trained, under each choice of experts."""
         self.dense = functools.cache(self._dense)
@@ -125,9 +126,8 @@ class GridBounds:
         return np.asarray(np.ceil(self.stack.main_layers / pp))
 
     def _dense(self, tp: int) -> Floats:
-        shares = [
-            k.parameters(UNSPLIT.model_copy(update={"tp": tp})) for k in self.stack.main_kinds
-        ]
+        layout = UNSPLIT.model_copy(update={"tp": tp})
+        shares = [kind.parameters(layout, self._lora) for kind in self.stack.main_kinds]
         return np.asarray(np.min([(each.dense, each.trained_dense) for each in shares], axis=0))
 
     def _s_per_parameter(self, group: GroupName, stride: int, ranks: int) -> tuple[float, float]:
@@ -288,7 +288,7 @@ class Rows:
         pass holds its gradients, and under full recompute its layer's activations too."""
         ops, saved_bytes = self._cost.operations(self._layout), self._each.saved_bytes
         *least_bytes, self._dear_s = self._bounds.layers.selective(ops)[:, self.choice]
-        kept_bytes = np.minimum(ops.hidden_bytes, saved_bytes)
+        kept_bytes = np.minimum(ops.residual_bytes, saved_bytes)
         self._saved_bytes = np.array([*least_bytes, kept_bytes])[:, None]
         room_bytes = self._cost.limit_bytes - least_buffer_bytes(ops) - BACKWARD_SHARE * saved_bytes
         self._room_bytes = (
@@ -307,7 +307,8 @@ class Rows:
         is_whole = np.lcm(stride, math.lcm(layout.tp, profile.gpus_per_node)) <= profile.domain_gpus
         together = np.where(is_whole, stride, np.gcd(stride, profile.gpus_per_node))
         expert_s = self._s_per_parameter("edp", together, ranks * layout.tp // stride)
-        table = ~self.fsdp * (model.vocab // layout.tp * model.hidden)
+        is_trained = not self._cost.job.training.lora
+        table = ~self.fsdp * (is_trained * model.vocab // layout.tp * model.hidden)
         layers = bounds.fullest(self.grids.pp) * np.where(self.fsdp, self.microbatches, 1)
         dense = np.maximum(0, layers * bounds.dense(layout.tp)[1] - table)
         return table * dense_s, dense * dense_s, layers * bounds.expert[1, self.choice], expert_s

@@ -19,6 +19,17 @@ OPERAND_BYTES: dict[Precision, float] = {
 """With the scales: one byte for each 32 values in mxfp8, and for each 16 in nvfp4."""
 
 
+BLOCK_SCALE_BYTES = 4 / 128
+"""Blockwise fp8 has an fp32 scale for each 128 values."""
+DELAYED_CAST_SHARE = 4 / 6
+"""A scale from earlier steps spares the pass that reads a 16-bit tensor for its largest value."""
+
+
+def operand_bytes(training: Training) -> float:
+    blockwise = training.fp8_recipe == "blockwise"
+    return OPERAND_BYTES[training.precision] + BLOCK_SCALE_BYTES * blockwise
+
+
 def peak_flops(profile: Profile, precision: Precision) -> float:
     """The data sheet's dense peak. The rules refuse a precision that the GPU lacks."""
     peaks = profile.gpu.peak_tflops
@@ -60,9 +71,9 @@ class Kernels:
     """One GPU under one release of the software."""
 
     def __init__(self, profile: Profile, training: Training) -> None:
-        self.tuning = tuning = profile.tuning
+        self.profile, self.tuning, tuning = profile, profile.tuning, profile.tuning
         self.software = software = Software.of(training.software_year)
-        self.operand_bytes = OPERAND_BYTES[training.precision]
+        self.operand_bytes = operand_bytes(training)
         self.quantized = training.quantized
         self.since_hopper = profile.gpu.compute_capability >= 90
         self.gemm_workspace_bytes = (32 if self.since_hopper else 4) * MIB
@@ -90,9 +101,12 @@ class Kernels:
                 tuning.fp4_efficiency if training.precision == "nvfp4" else tuning.fp8_efficiency
             )
             self.layer_flops = peak_flops(profile, training.precision) * speed * share / gemm_age
-        blocked = training.precision != "fp8"
+        if training.fp8_recipe == "blockwise":
+            self.layer_flops *= tuning.blockwise_share
+        blocked = training.precision != "fp8" or training.fp8_recipe == "blockwise"
         self._cast_passes = tuning.block_cast_passes if blocked else tuning.fp8_cast_passes
         self._cast_passes *= software.slowed(tuning.elementwise_aging)
+        self._cast_passes *= DELAYED_CAST_SHARE if training.fp8_recipe == "delayed" else 1
 
         self._attention_flops = wide_peak * tuning.attention_efficiency
         self._attention_flops /= software.slowed(tuning.attention_aging)
@@ -102,7 +116,9 @@ class Kernels:
     @property
     def fastest_flops(self) -> float:
         """No kernel does its FLOPs faster, whatever its shape."""
-        widest_heads = 1 + self.tuning.softmax_head_dim / 128
+        widest_heads = max(
+            1 + self.tuning.softmax_head_dim / 128, self.tuning.sparse_attention_share
+        )
         return max(self.wide_flops, self.layer_flops, self._attention_flops * widest_heads)
 
     def gemm_s(
@@ -133,6 +149,14 @@ class Kernels:
         ramp = 1 + tuning.attention_ramp_tokens / key_tokens
         softmax = (1 + tuning.softmax_head_dim / head_dim) / (1 + tuning.softmax_head_dim / 128)
         return flops * ramp * softmax / self._attention_flops
+
+    def sparse_attention_s(self, flops: float) -> float:
+        """Attention in which each query gathers its own keys, or an indexer's scoring."""
+        return self.gap_s + flops / (self._attention_flops * self.tuning.sparse_attention_share)
+
+    def chunked_scan_s(self, flops: float, moved_bytes: float, kernels: float) -> float:
+        """A recurrence that runs as small GEMMs on chunks, whose states go through memory."""
+        return slower_of(flops / self.wide_flops, self.stream_s(moved_bytes, kernels))
 
     def stream_s(self, moved_bytes: float, kernels: float = 1) -> float:
         return kernels * self.gap_s + moved_bytes / self.hbm_bytes_per_s

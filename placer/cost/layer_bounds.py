@@ -74,11 +74,11 @@ class LayerBounds:
         }
         self.cost, self.stack = cost, cost.stack
         model, training = cost.job.model, cost.job.training
-        flops = flops_per_token(model, training.seq_len) * training.seq_len
+        flops = flops_per_token(model, training) * training.seq_len
         self._sequence_s = FLOP_SHARE * flops / cost.kernels.fastest_flops
         self._pieces = {
             kind: [(each, sorted(each.layout_keys)) for part in kind for each in part.pieces()]
-            for kind in self.stack.counts
+            for kind in self.stack.every_kind
         }
         ops = cost.operations(UNSPLIT)
         self._host_s = 0.0
@@ -87,7 +87,7 @@ class LayerBounds:
                 sum(part.host_us(cost.operations(each))[0] for part in kind)
                 for each in expert_choices
             )
-            self._host_s += count * US * (host_stretch(ops, US, own_us, 0.0) - 1)
+            self._host_s += count * US * (host_stretch(ops, kind, US, own_us, 0.0) - 1)
         self._prices: dict[object, Floats] = {}
         # EP overlap changes no piece's work, only what a layer hides.
         keys = [(each.ep, each.etp, each.dispatcher) for each in expert_choices]
@@ -106,16 +106,17 @@ class LayerBounds:
     def by_sublayers(self, layout: Layout) -> MicrobatchBound:
         """For a layout decided up to its experts."""
         ops, stack = self.cost.operations(layout), self.stack
-        layers = {kind: self._layer(ops, self._whole(ops, kind)) for kind in stack.counts}
+        layers = {kind: self._layer(ops, kind) for kind in stack.every_kind}
         embedding, head = (
             self._price(work, layout)[: _WAITED + 1, 0]
-            for work in (ends.embedding(ops), ends.head(ops, Work()))
+            for work in (ends.first_block(ops), ends.head(ops, Work()))
         )
-        predicting = stack.model.mtp_layers * layers[stack.kinds[-1]]
+        predicting_s = stack.model.mtp_layers * sum(layers[kind][0] for kind in stack.mtp_kinds)
         total_s, compute_s, *_ = np.sum([n * layers[k] for k, n in stack.counts.items()], axis=0)
-        total_s = total_s + predicting[0] + embedding.sum() + head.sum()
+        total_s = total_s + predicting_s + embedding.sum() + head.sum()
         layer_s, _, *figures = np.min([layers[kind] for kind in stack.main_kinds], axis=0)
-        return MicrobatchBound(total_s, compute_s, head.sum() + predicting[0], layer_s, *figures)
+        head_s = np.broadcast_to(head.sum() + predicting_s, layer_s.shape)
+        return MicrobatchBound(total_s, compute_s, head_s, layer_s, *figures)
 
     def selective(self, ops: Operations) -> Floats:
         """Rows of the least that a main layer saves if it recomputes only cheap modules, the least
@@ -128,13 +129,15 @@ class LayerBounds:
         return self._may.get("full", np.zeros_like(self._overlaps))
 
     def _whole(self, ops: Operations, kind: LayerKind) -> Floats:
-        around = len(kind) * self._price(in_turn(*norm_and_residual(ops)), ops.layout)
+        around = kind.normed * self._price(in_turn(*norm_and_residual(ops)), ops.layout)
         return sum((self._piece(ops, *each) for each in self._pieces[kind]), around)
 
-    def _layer(self, ops: Operations, price: Floats) -> Floats:
+    def _layer(self, ops: Operations, kind: LayerKind) -> Floats:
         """Rows of its time, its compute, and the last four fields of a `MicrobatchBound`."""
+        price = self._whole(ops, kind)
         passes_s, ep_s = price[_FORWARD : _BACKWARD + 1], price[_EP_FORWARD : _EP_BACKWARD + 1]
-        passes_s = passes_s * host_stretch(ops, passes_s.sum(axis=0), price[_HOST], price[_STALL])
+        gpu_s = passes_s.sum(axis=0)
+        passes_s = passes_s * host_stretch(ops, kind, gpu_s, price[_HOST], price[_STALL])
         hidden_s = np.minimum(ep_s, passes_s[::-1]).sum(axis=0) * (1 - self._waited_share)
         compute_s, whole_s = passes_s.sum(axis=0), ep_s.sum(axis=0)
         total_s = compute_s + price[_WAITED] + whole_s - hidden_s

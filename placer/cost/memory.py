@@ -71,6 +71,7 @@ class Footprint:
         self.layout, self.schedule, self.sizes, self._blocks = layout, schedule, sizes, blocks
         ops, kinds = blocks.ops, blocks.stack.counts
         self.table = ops.vocab // layout.tp * ops.model.hidden
+        self.trained_table = 0 if ops.frozen else self.table
         self._tables = 1 if ops.model.tied_embeddings else 2
         layers = [blocks.layer(kind) for kind in kinds]
         whole_bytes = max(unrecomputed.layer(kind).saved_bytes for kind in kinds)
@@ -80,7 +81,7 @@ class Footprint:
         self.buffer_bytes = least_buffer_bytes(ops) + blocks.buffer_bytes
         """What every rank holds between steps, beside its state."""
         # An activation and a gradient may be on their way in while a pass runs.
-        self.buffer_bytes += 2 * ops.hidden_bytes if layout.pp > 1 else 0.0
+        self.buffer_bytes += 2 * ops.residual_bytes if layout.pp > 1 else 0.0
         self.first_bytes = self.last_bytes = 0.0
         """What the first and the last rank hold beyond that."""
 
@@ -95,18 +96,24 @@ class Footprint:
         else:
             self.backward_bytes += 2 * max(weights.values())
         if fused and ops.software.keeps_head_gradient:
-            self.last_bytes = 2 * self.table
+            self.last_bytes = 2 * self.trained_table
         in_loss_bytes, in_head_bytes = ends.loss_bytes(ops)
-        self.loss_bytes = max(in_loss_bytes, in_head_bytes + 2 * self.table - self.last_bytes)
+        in_head_bytes += 2 * self.trained_table - self.last_bytes
+        self.loss_bytes = max(in_loss_bytes, in_head_bytes)
         """The peak from the logits to the output layer's backward pass."""
         if fsdp:
             unit = GATHERED_LAYERS * max(layer.parameters.held for layer in layers)
-            self.buffer_bytes += (unit + self._tables * self.table) * (2 + sizes.gradient)
+            gathered_bytes = 2 if ops.frozen else 2 + sizes.gradient
+            self.buffer_bytes += (unit + self._tables * self.table) * gathered_bytes
 
     def state(self, held: Parameters, tables: int = 0) -> tuple[float, float, float]:
-        """Weights, gradients and optimizer state. The vocabulary's `tables` stay in 16 bits."""
+        """Weights, gradients and optimizer state. The vocabulary's `tables` stay in 16 bits, and
+        under Adam."""
         sizes, own = self.sizes, held.shard(self.layout)
         optimizer = own.trained * sizes.optimizer
+        if sizes.table_optimizer and tables:
+            table = Parameters.all_trained(tables * self.trained_table).shard(self.layout)
+            optimizer += table.trained * sizes.table_optimizer
         if self.layout.sharding == "fsdp":
             return own.held * sizes.weight, own.trained * sizes.gradient, optimizer
         weights = held.held * sizes.weight + tables * self.table * (2 - sizes.weight)
@@ -123,7 +130,7 @@ class Footprint:
         passing = max(
             self.backward_bytes,
             self.loss_bytes if last else 0,
-            2 * self.table - saved[0] if first else 0,
+            2 * self.trained_table - saved[0] if first else 0,
             held.shard(self.layout).trained * self.sizes.gradient_copy - activations,
         )
         resting = self.buffer_bytes + first * self.first_bytes + last * self.last_bytes
@@ -228,7 +235,8 @@ class Capacity:
         room[0] -= (
             sum(footprint.state(paths.embedding.parameters)) - spare_bytes + footprint.first_bytes
         )
-        head = blocks.ends(paths.pp > 1)[1]
+        first, head = blocks.ends(paths.pp > 1, footprint.layout.recomputed(len(paths.stack.kinds)))
+        room[0] -= min(paths.pp, paths.microbatches) * first.saved_bytes
         room[-1] -= sum(footprint.state(head.parameters)) - spare_bytes + head.saved_bytes
         room[-1] -= max(0.0, footprint.loss_bytes - footprint.backward_bytes) + footprint.last_bytes
         return room

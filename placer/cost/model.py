@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from placer.cost import gradients
+from placer.cost.blocks.ends import embedding_parameters
 from placer.cost.blocks.stack import stack_of
 from placer.cost.chunks import Blocks, Chunk
 from placer.cost.collectives import Links
@@ -202,16 +203,19 @@ class CostModel:
         """What each GPU of one pipeline stage sends to the next. Without sequence parallelism every
         TP rank sends the whole activation, where older software sent a share and gathered it."""
         scattered = self.kernels.software.scatters_sends and not layout.sequence_parallel
-        return self.operations(layout).hidden_bytes / (layout.tp if scattered else 1)
+        return self.operations(layout).residual_bytes / (layout.tp if scattered else 1)
 
     def update_s(self, layout: Layout, held: Parameters) -> float:
         overhead_s = self.profile.tuning.step_overhead_ms * 1000 * self.kernels.host_s_per_us
-        return overhead_s + update_s(self.kernels, self.sizes(layout), layout, held)
+        return overhead_s + update_s(self.job, self.kernels, self.sizes(layout), layout, held)
 
-    def tied_transfers(self, sizes: ParameterBytes, table: float) -> Iterator[Transfer]:
+    def tied_transfers(self, layout: Layout) -> Iterator[Transfer]:
         """The gradients' sum between the first and the last stage, where both hold the table."""
-        if self.job.model.tied_embeddings or self.job.model.mtp_layers:
-            yield Transfer("embedding", "all_reduce", table * sizes.gradient)
+        model, training, tp = self.job.model, self.job.training, layout.tp
+        if (model.tied_embeddings or model.mtp_layers) and not training.lora:
+            vocab = self.conventions.padded_vocab(tp)
+            table = embedding_parameters(model, vocab, training.seq_len, tp).dense
+            yield Transfer("embedding", "all_reduce", table * self.sizes(layout).gradient)
 
     def _transfers(
         self, layout: Layout, schedule: Schedule, stages: Stages, layers: Chunk, passes: float
@@ -234,7 +238,7 @@ class CostModel:
         else:
             bucket = self.conventions.bucket_parameters(layout)
             yield from gradients.once_a_step(layout, sizes, stages, layers, ends, bucket)
-        yield from self.tied_transfers(sizes, ends[0].parameters.trained_dense)
+        yield from self.tied_transfers(layout)
 
         # An overlapped activation travels during a backward pass, and a gradient the reverse.
         (blocking, steady), sent_bytes = schedule.sends, self.sent_bytes(layout)

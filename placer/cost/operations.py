@@ -7,6 +7,7 @@ from placer.cost.traffic import Transfer
 from placer.spec.estimate import Collective
 from placer.spec.job import Job
 from placer.spec.layout import Layout
+from placer.spec.training import LoraTarget
 
 
 class Work(NamedTuple):
@@ -53,7 +54,11 @@ class Operations:
         self.own_tokens = self.tokens / layout.tp if layout.sequence_parallel else self.tokens
         """The tokens that this GPU holds between the tensor-parallel regions."""
         self.hidden_bytes = 2 * self.own_tokens * job.model.hidden
-        """One activation between layers, which is also what a pipeline sends."""
+        """One block's input or output."""
+        self.residual_bytes = self.hidden_bytes * job.model.residual_streams
+        """What passes between layers, and so what a pipeline sends."""
+        self.frozen = job.training.lora is not None
+        """Whether the model's own weights get no gradients, so that no input is saved for them."""
         self.mask_bytes = self.hidden_bytes / 2 if job.training.hidden_dropout else 0.0
         """Dropout saves one byte for each value of such an activation."""
         self._gradient_bytes = 4 if job.training.grad_dtype == "fp32" else 2
@@ -80,17 +85,30 @@ class Operations:
         forward_bytes, backward_bytes = input_bytes + output_bytes, 2 * input_bytes + output_bytes
         return self.elementwise(passes * forward_bytes, passes * backward_bytes, saved_bytes)
 
-    def linear(self, rows: float, inputs: float, outputs: float, experts: int = 1) -> Work:
+    def linear(
+        self,
+        rows: float,
+        inputs: float,
+        outputs: float,
+        experts: int = 1,
+        *,
+        name: LoraTarget | None = None,
+    ) -> Work:
         """A linear layer with no traffic; with experts, `rows` go to each."""
         kernels = self.kernels
         forward_s, input_grad_s, weight_grad_s = self._gemms_s(rows, inputs, outputs, True, experts)
-        return Work(
+        work = Work(
             forward_s + kernels.cast_s(experts * rows * inputs),
             input_grad_s + weight_grad_s + kernels.cast_s(experts * rows * outputs),
-            experts * rows * inputs * kernels.operand_bytes,
+            self._input_bytes(experts * rows * inputs, kernels.operand_bytes),
         )
+        if rank := self._adapter_rank(name):
+            return in_turn(work, self._adapter(experts * rows, inputs, rank, outputs))
+        return work
 
-    def column_linear(self, inputs: float, outputs: float, narrow: bool = True) -> Work:
+    def column_linear(
+        self, inputs: float, outputs: float, narrow: bool = True, *, name: LoraTarget | None = None
+    ) -> Work:
         """Split by outputs: the way into a tensor-parallel region."""
         layout, kernels = self.layout, self.kernels
         outputs /= layout.tp
@@ -102,23 +120,29 @@ class Operations:
         if layout.sequence_parallel:
             window_s = self._pipelined_s(forward_s) if narrow else 0.0
             forward = (self.tp_transfer("all_gather", elements * operand_bytes, window_s),)
+            # The input is gathered again only for the weight's gradient.
             backward = (
                 self.tp_transfer(
                     "all_gather", elements * operand_bytes, self._bulk_s(input_grad_s)
                 ),
                 self.tp_transfer("reduce_scatter", elements * 2, self._bulk_s(weight_grad_s)),
-            )
+            )[self.frozen :]
         elif layout.tp > 1:
             backward = (self.tp_transfer("all_reduce", elements * 2, self._bulk_s(weight_grad_s)),)
         backward_s = input_grad_s + weight_grad_s
         if narrow:
             forward_s += kernels.cast_s(self.own_tokens * inputs)
             backward_s += kernels.cast_s(self.tokens * outputs)
-        return Work(
-            forward_s, backward_s, self.own_tokens * inputs * operand_bytes, forward, backward
-        )
+        saved_bytes = self._input_bytes(self.own_tokens * inputs, operand_bytes)
+        work = Work(forward_s, backward_s, saved_bytes, forward, backward)
+        if not (rank := self._adapter_rank(name)):
+            return work
+        # The overlap's buffers do not hand out the gathered input, so the adapter gathers its own.
+        gather = self.gathered(2 * elements) if layout.tp_overlap else Work()
+        adapter = self._adapter(self.tokens, inputs, rank, outputs)
+        return in_turn(work, gather, adapter, self.gathered(2 * self.tokens * rank))
 
-    def row_linear(self, inputs: float, outputs: float) -> Work:
+    def row_linear(self, inputs: float, outputs: float, *, name: LoraTarget | None = None) -> Work:
         """Split by inputs: the way out of a tensor-parallel region."""
         layout, kernels = self.layout, self.kernels
         inputs /= layout.tp
@@ -136,13 +160,39 @@ class Operations:
             )
         elif layout.tp > 1:
             forward = (self.tp_transfer("all_reduce", elements * 2),)
-        return Work(
+        work = Work(
             forward_s + kernels.cast_s(self.tokens * inputs),
             input_grad_s + weight_grad_s + kernels.cast_s(self.own_tokens * outputs),
-            self.tokens * inputs * kernels.operand_bytes,
+            self._input_bytes(self.tokens * inputs, kernels.operand_bytes),
             forward,
             backward,
         )
+        if not (rank := self._adapter_rank(name)):
+            return work
+        # Its output is split by channels, and is gathered to be added to the layer's.
+        adapter = self._adapter(self.tokens, inputs, rank, outputs / layout.tp)
+        sums = self.gathered(2 * self.tokens * rank), self.gathered(2 * elements)
+        return in_turn(work, adapter, *sums)
+
+    def gathered(self, buffer_bytes: float) -> Work:
+        """A tensor is gathered over the TP group, and its gradient scattered."""
+        if self.layout.tp == 1:
+            return Work()
+        gather = self.tp_transfer("all_gather", buffer_bytes)
+        return Work(0, 0, 0, (gather,), (gather._replace(collective="reduce_scatter"),))
+
+    def swapped_to_heads(self, *tensors_bytes: float) -> Work:
+        """Under CP, tensors go from split by sequence to split by head, or back. Each is reordered
+        before and after."""
+        if self.layout.cp == 1:
+            return Work()
+        transfers = tuple(self.cp_transfer("all_to_all", size) for size in tensors_bytes)
+        reorder = self.elementwise(4 * sum(tensors_bytes), 4 * sum(tensors_bytes))
+        return in_turn(reorder, Work(0, 0, 0, transfers, transfers))
+
+    def cp_transfer(self, collective: Collective, buffer_bytes: float) -> Transfer:
+        skew = self.kernels.tuning.collective_skew
+        return Transfer("cp", collective, buffer_bytes, skew=skew)
 
     def tp_transfer(
         self, collective: Collective, buffer_bytes: float, window_s: float = 0.0
@@ -158,7 +208,30 @@ class Operations:
         return (
             gemm_s(rows, outputs, inputs, narrow=narrow, batch=batch),
             gemm_s(rows, inputs, outputs, narrow=narrow, batch=batch),
-            gemm_s(outputs, inputs, rows, narrow=narrow, batch=batch, output_bytes=accumulated),
+            0.0
+            if self.frozen
+            else gemm_s(
+                outputs, inputs, rows, narrow=narrow, batch=batch, output_bytes=accumulated
+            ),
+        )
+
+    def _input_bytes(self, elements: float, operand_bytes: float) -> float:
+        """An input is saved for the weight's gradient."""
+        return 0.0 if self.frozen else elements * operand_bytes
+
+    def _adapter_rank(self, name: LoraTarget | None) -> int:
+        lora = self.training.lora
+        return lora.rank if lora and name in lora.targets else 0
+
+    def _adapter(self, rows: float, inputs: float, rank: int, outputs: float) -> Work:
+        """Megatron-Bridge's `ParallelLinearAdapter`, in 16 bits. Its GEMMs are so thin that each is
+        one pass over the input or the output. Forward, the result is then scaled and added;
+        backward, the gradient is scaled, and the input's two gradients are added."""
+        input_bytes, output_bytes = 2 * rows * inputs, 2 * rows * outputs
+        return Work(
+            self.kernels.elementwise_s(input_bytes + 6 * output_bytes, kernels=4),
+            self.kernels.elementwise_s(5 * input_bytes + 4 * output_bytes, kernels=6),
+            input_bytes + 2 * rows * rank,
         )
 
     def _pipelined_s(self, gemm_s: float) -> float:

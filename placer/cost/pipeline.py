@@ -147,10 +147,9 @@ class PathBounds:
         layers = each[:, self.stack.kind_numbers].transpose(0, 2, 1)
         return np.concatenate([np.zeros((2, 5, 1)), layers.cumsum(axis=2)], axis=2)
 
-    @functools.cached_property
-    def end_sums(self) -> Floats:
+    def end_sums(self, recomputed: int = 0) -> Floats:
         """The figures of the embedding and of the head, as two columns."""
-        return np.array([_figures(self.embedding), _figures(self.head)]).T
+        return np.array(list(map(_figures, self.blocks.ends(self.pp > 1, recomputed)))).T
 
     def between(self, start: Ints, end: Ints, recomputed: int) -> Floats:
         """The figures of each run of layers, whose first `recomputed` are."""

@@ -72,8 +72,9 @@ class Splits(ABC):
         sums = paths.between(cuts[:-1], cuts[1:], count)
         held_bytes = self._held_bytes(cuts[:-1], cuts[1:], sums[SAVED], self._waiting[:, None])
         may_fit = (held_bytes.reshape(rows).sum(axis=0) <= self._room_bytes[:, None]).all(axis=0)
-        sums[:, 0] += paths.end_sums[:, :1]
-        sums[:, -1] += paths.end_sums[:, 1:]
+        ends = paths.end_sums(count)
+        sums[:, 0] += ends[:, :1]
+        sums[:, -1] += ends[:, 1:]
         filled = (np.diff(cuts, axis=0).reshape(rows) > 0).argmax(axis=0)[None]
         parameters = [filled[0].mean(axis=0)]
         for by_row in (sums[DENSE].reshape(rows), sums[EXPERT].reshape(rows)):
@@ -100,7 +101,7 @@ class Splits(ABC):
         fullest = [self._least_fullest(*pair) for pair in zip((DENSE, EXPERT), each, strict=True)]
         # The first chunk holds what the others cannot, and under 1F1B without a pipeline, all.
         first = paths.between(np.array(0), np.array(self.layers * (self.chunks == 1)), 0)
-        first = first + paths.end_sums[:, 0] + paths.end_sums[:, 1] * (self.chunks == 1)
+        first = first + paths.end_sums() @ [1, self.chunks == 1]
         least = Parameters.all_trained(float(first[DENSE]), float(first[EXPERT]))
         # Some rank's layers begin with a main one, unless the others could open every such rank.
         if (
@@ -115,7 +116,7 @@ class Splits(ABC):
     def _least_fullest(self, row: int, main_layer: float) -> float:
         """The least that the fullest rank has of one kind of parameter."""
         ends = np.zeros(self.pp)
-        np.add.at(ends, [0, -1], self.paths.end_sums[row])
+        np.add.at(ends, [0, -1], self.paths.end_sums()[row])
         mean = (self.paths.sums[0, row, -1] + ends.sum()) / self.pp
         layers = self.stack.main_layers
         counts = np.arange(1, min(layers, -(-layers // max(1, self.pp - 2))) + 1)

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from placer.cost.kernels import Kernels
+from placer.cost.kernels import Kernels, slower_of
+from placer.spec.job import Job
 from placer.spec.layout import Layout
 
 UPDATE_PASSES = 3.5
 """Adam reads and writes its state; the gradient's norm, clipping and casts move 1.5 times more."""
+MUON_FLOPS = 25
+"""For each parameter of a matrix, over its shorter side: five Newton-Schulz steps, each of three
+products."""
+OFFLOAD_BYTES = 4
+"""An offloaded parameter's fp32 gradient goes to the host, and its fp32 value comes back."""
 
 
 @dataclass(slots=True)
@@ -48,6 +54,9 @@ class Parameters:
         dense, expert = self.trained_dense / ways, self.trained_expert / ways
         return Parameters(self.dense / ways, self.expert / ways, dense, expert)
 
+    def frozen(self) -> "Parameters":
+        return Parameters(self.dense, self.expert)
+
     def shard(self, layout: Layout) -> "Parameters":
         """Those of them that one GPU owns under the layout's sharding."""
         if layout.sharding == "none":
@@ -67,11 +76,35 @@ class ParameterBytes(NamedTuple):
     """What the all-gather of updated weights carries."""
     gradient_copy: float
     """16-bit gradients are copied to fp32 for the update, when no activations are held."""
+    table_optimizer: float = 0
+    """What a parameter of the vocabulary's tables has beyond `optimizer`."""
+    host: float = 0
+    """Optimizer state in host memory."""
 
 
-def update_s(kernels: Kernels, sizes: ParameterBytes, layout: Layout, held: Parameters) -> float:
+def update_s(
+    job: Job, kernels: Kernels, sizes: ParameterBytes, layout: Layout, held: Parameters
+) -> float:
     """The optimizer's step, zeroing the gradients, and quantizing the new weights."""
-    own = held.shard(layout).trained
-    resident = own if layout.sharding == "fsdp" else held.trained
-    moved_bytes = own * sizes.optimizer * UPDATE_PASSES + resident * sizes.gradient
-    return kernels.stream_s(moved_bytes) + kernels.cast_s(resident)
+    own, training = held.shard(layout), job.training
+    resident = own.trained if layout.sharding == "fsdp" else held.trained
+    moved_bytes = own.trained * sizes.optimizer * UPDATE_PASSES + resident * sizes.gradient
+    time_s = kernels.stream_s(moved_bytes) + kernels.cast_s(resident)
+    if training.optimizer == "muon":
+        time_s += _muon_flops(job, layout, own) / kernels.wide_flops
+    if offloaded := own.trained * training.optimizer_offload:
+        profile = kernels.profile
+        copies_s = 2 * OFFLOAD_BYTES * offloaded / profile.host.gpu_bytes_per_s
+        cpus_s = offloaded * min(profile.gpus_per_node, layout.gpus) * kernels.tuning.host_adam_ns
+        time_s += slower_of(copies_s, cpus_s * 1e-9)
+    return time_s
+
+
+def _muon_flops(job: Job, layout: Layout, own: Parameters) -> float:
+    """Each rank of a tensor-parallel group gathers a matrix, and works on all of it."""
+    model, lora = job.model, job.training.lora
+    side = expert_side = lora.rank if lora else model.hidden
+    if model.moe:
+        expert_side = min(side, model.moe.expert_ffn_hidden)
+    dense, expert = own.trained_dense * layout.tp, own.trained_expert * layout.etp
+    return MUON_FLOPS * (dense * side + expert * expert_side)

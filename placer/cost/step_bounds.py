@@ -61,7 +61,7 @@ class StepBounds:
         """The part of any path that is not layers' compute, and so hides nothing."""
         self._chunk_s = cost.scheduling_s(layout, 1)
         fixed, data = self._each_microbatch() if layout.sharding == "fsdp" else self._once_a_step()
-        fixed += cost.tied_transfers(self._sizes, self._table) if pp > 1 else ()
+        fixed += cost.tied_transfers(layout) if pp > 1 else ()
         send = Transfer("pp", "send", cost.sent_bytes(layout))
         self._transfers = fixed, [send], data
         self._send_share, self._data_share = (interference(t, cost.links) for t in (send, data[0]))
@@ -139,6 +139,7 @@ class StepBounds:
         larger than a mean rank's parameters, and smaller ones cost no less for each byte."""
         layout, dense, expert = self.layout, self._mean.trained_dense, self._mean.trained_expert
         both = list(gradients.at_once(layout, self._sizes, dense, expert))
+        dense = max(1, dense)
         shares = {"dp": (self._dense - self._table) / dense, "edp": self._expert / max(1, expert)}
         tail = [each.times(self._table / dense) for each in both if each.group == "dp"]
         return tail, [each.times(shares[each.group]) for each in both]

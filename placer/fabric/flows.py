@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from placer.spec.cluster import Fabric
 from placer.spec.estimate import GroupName
-from placer.spec.layout import Layout
+from placer.spec.layout import CpComm, Layout
 from placer.spec.model import Model
 from placer.spec.ranks import Ints, rank_groups
 
 Pattern = Literal["ring", "send-ring", "chain", "loop", "pairs"]
 """A collective's ring; a ring of sends; sends both ways, open or closed; every rank to all."""
+_CP_PATTERNS: dict[CpComm, Pattern] = {"p2p": "send-ring", "a2a": "pairs", "allgather": "ring"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ def pattern_of(layout: Layout, group: GroupName) -> Pattern:
     if group == "pp":
         return "loop" if layout.vpp > 1 else "chain"
     if group == "cp":
-        return "send-ring" if layout.cp_comm == "p2p" else "pairs"
+        return _CP_PATTERNS[layout.cp_comm]
     return "pairs" if group == "ep" and layout.dispatcher != "allgather" else "ring"
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from placer.cost.blocks.stack import Stack, stack_of
 from placer.errors import InputError, NoPlanError
 from placer.spec.cluster import Fabric
 from placer.spec.job import Job
@@ -23,7 +26,9 @@ def complete_layout(
     keys = _single_values(pins)
     keys["dp"] = _data_parallel(keys, gpus)
     keys.setdefault("sequence_parallel", keys.get("tp", 1) > 1)
-    _complete_stages(keys, job.model.layers)
+    stack = stack_of(job.model)
+    keys.setdefault("cp_comm", stack.choices("cp_comm")[0])
+    _complete_stages(keys, stack)
     _complete_recompute(keys)
     layout, rules = Layout(**keys), rules_on(fabric) if fabric else RULES
     for overlap in _OVERLAP_KEYS:
@@ -65,12 +70,13 @@ def _data_parallel(keys: dict[str, Any], gpus: int) -> int:
     return gpus // replica
 
 
-def _complete_stages(keys: dict[str, Any], layers: int) -> None:
+def _complete_stages(keys: dict[str, Any], stack: Stack) -> None:
     pp = keys.get("pp", 1)
     if "stage_layers" in keys:
         keys.setdefault("vpp", max(len(keys["stage_layers"]) // pp, 1))
     else:
-        keys["stage_layers"] = even_stages(layers, pp * keys.get("vpp", 1))
+        even = even_stages(len(stack.kinds), pp * keys.get("vpp", 1))
+        keys["stage_layers"] = np.diff(stack.at_starts(np.cumsum([0, *even]))).tolist()
 
 
 def _complete_recompute(keys: dict[str, Any]) -> None:

@@ -40,6 +40,8 @@ class Estimate(Spec):
     """Whether that peak is within `memory_limit_gib`."""
     memory_limit_gib: float
     """What is left for tensors after the runtime's overhead and a margin."""
+    host_memory_gib: float = 0.0
+    """What offloaded optimizer state takes on the fullest node."""
 
 
 class StageMemory(Spec):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from placer.spec.base import ConflictError, Spec
+from placer.spec.units import BYTES_PER_S_PER_GBPS
 
 MAX_HCAS = 32
 """NCCL reads no further entries of NCCL_IB_HCA."""
@@ -15,6 +16,8 @@ MADE_UP_DOMAIN = "ffff"
 """The PCI domain of placeholders and of switches, as in cloud vendors' topology files."""
 PCIE_X16_GBPS = {3: 126, 4: 252, 5: 504, 6: 968}
 """One direction, by generation."""
+C2C_GBPS = 1800
+"""One direction, for each of the two GPUs on a Grace, which has 900 GB/s both ways together."""
 
 
 def _slot(text: str) -> str:
@@ -108,6 +111,12 @@ class Host(DeviceIds):
     """Whether a hypervisor hides the PCIe tree, so that NCCL needs a topology file."""
     network_plugin: str | None = None
     """An NCCL plugin that drives the NICs without verbs, and describes the node itself."""
+
+    @property
+    def gpu_bytes_per_s(self) -> float:
+        """What one GPU's link to host memory carries, one way."""
+        gbps = C2C_GBPS if self.grace else PCIE_X16_GBPS[self.pcie_generation or 4]
+        return gbps * BYTES_PER_S_PER_GBPS
 
     def check_nic_count(self, nics: int, *keys: str) -> None:
         """What is stated must fit the cluster's fabric. `keys` lead to this section."""

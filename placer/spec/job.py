@@ -1,10 +1,10 @@
 """The whole of model.yaml."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from placer.spec.base import Input
+from placer.spec.base import ConflictError, Input
 from placer.spec.launch import Launch
 from placer.spec.model import Model
 from placer.spec.pins import Pins
@@ -33,3 +33,15 @@ class Job(Input):
     """How your site starts a job. It changes no estimate."""
     assumed: tuple[str, ...] = ()
     """What a config.json left out and was taken for granted, as sentences for the plan."""
+
+    @model_validator(mode="after")
+    def _check_images(self) -> Self:
+        given, encoder, seq_len = self.training.vision, self.model.vision, self.training.seq_len
+        if given and not encoder:
+            message = "the model has no vision encoder; give model.vision, or remove this"
+            raise ConflictError(message, "training", "vision")
+        tokens = given.images * given.patches // encoder.merged_patches if given and encoder else 0
+        if tokens > seq_len:
+            message = f"its images make {tokens:,} tokens, over seq_len {seq_len:,}; give fewer"
+            raise ConflictError(message, "training", "vision")
+        return self

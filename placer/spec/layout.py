@@ -7,10 +7,12 @@ from pydantic import NonNegativeInt, PositiveInt
 from placer.spec.base import Input
 
 Recompute = Literal["none", "selective", "full"]
-RecomputeModule = Literal["core_attn", "layernorm", "mla_up_proj", "mlp", "moe", "moe_act"]
+RecomputeModule = Literal[
+    "core_attn", "gdn", "gdn_norm_out", "layernorm", "mhc", "mla_up_proj", "mlp", "moe", "moe_act"
+]
 Sharding = Literal["none", "optimizer", "fsdp"]
 RankOrder = Literal["tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"]
-CpComm = Literal["p2p", "a2a"]
+CpComm = Literal["p2p", "a2a", "allgather"]
 Dispatcher = Literal["alltoall", "allgather", "deepep", "hybridep"]
 
 DEFAULT_MODULES: tuple[RecomputeModule, ...] = ("core_attn",)
@@ -78,6 +80,11 @@ class Layout(Input):
     def bucket_parameters(self) -> int:
         """Megatron's default size of a gradient bucket."""
         return max(40_000_000, 1_000_000 * self.dp * self.cp)
+
+    def recomputed(self, layers: int) -> int:
+        """How many of each chunk's layers keep only their input, in a model of so many. If it is
+        all of them, so do prediction layers and a vision encoder's."""
+        return min(self.recompute_layers or layers, layers) if self.recompute == "full" else 0
 
     def microbatches(self, global_batch: int) -> int:
         """Microbatches that each pipeline runs in a step."""

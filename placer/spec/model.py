@@ -1,25 +1,35 @@
-"""The shape of a decoder-only transformer."""
+"""The shape of a decoder-only model."""
 
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from placer.spec.base import ConflictError, Input, Spec
+from placer.spec.blocks import MAX_LAYERS as MAX_LAYERS
+from placer.spec.blocks import (
+    MAX_WIDTH,
+    CompressedAttention,
+    DeltaNet,
+    Indexer,
+    Mamba,
+    VisionEncoder,
+    Width,
+)
+from placer.spec.patterns import ATTENTION, EXPERTS, MIXER_SYMBOLS, MLP, SECTIONS, Mixers, Pattern
 from placer.spec.units import MAX_TOKENS, Count, CountOrZero, Number
 
-MAX_LAYERS = 4096
-MAX_WIDTH = 2**22
 MAX_EXPERTS = 2**16
 
-Width = Annotated[Count, Field(le=MAX_WIDTH)]
 Positions = Annotated[Count, Field(le=MAX_TOKENS)]
 Variation = Literal[
     "alibi",
     "attention_scale",
     "local_rope",
     "logit_softcap",
+    "multimodal_rope",
     "other_rope_scaling",
     "scaled_embeddings",
+    "scaled_residuals",
 ]
 
 
@@ -40,7 +50,7 @@ class Moe(Spec):
     """After the leading layers, each `every`-th layer has experts."""
     shared_expert_gate: bool = False
     """A learned gate weighs the shared expert's output."""
-    scoring: Literal["softmax", "sigmoid"] = "softmax"
+    scoring: Literal["softmax", "sigmoid", "sqrtsoftplus"] = "softmax"
     """How the router scores the experts."""
     normalize_top_k: bool = True
     """Whether a token's weights are rescaled to sum to 1 over its chosen experts."""
@@ -52,6 +62,12 @@ class Moe(Spec):
     """The experts form this many groups, and a token chooses within `group_top_k` of them."""
     group_top_k: Count | None = None
     """The groups that one token may reach."""
+    latent_hidden: Width | None = None
+    """Tokens are narrowed to this width before they are sent, and routed experts work on that."""
+    hash_layers: CountOrZero = 0
+    """The first so many expert layers route by a table of token ids."""
+    scores_on_input: bool = False
+    """The router's score scales an expert's input, and not its output."""
 
     @model_validator(mode="after")
     def _check_top_k(self) -> Self:
@@ -65,7 +81,7 @@ class Moe(Spec):
 
     @model_validator(mode="after")
     def _check_router(self) -> Self:
-        if self.balancing_bias and self.scoring != "sigmoid":
+        if self.balancing_bias and self.scoring == "softmax":
             raise ConflictError(
                 "needs `scoring: sigmoid`; set that, or remove it", "balancing_bias"
             )
@@ -143,6 +159,18 @@ class LayerTraits(NamedTuple):
 
     routed: bool
     windowed: bool
+    mixer: str | None = ATTENTION
+    """Its symbol. A layer of a hybrid pattern lacks either this or the feed-forward part."""
+    feed_forward: bool = True
+    indexed: bool = True
+    """Under sparse attention, whether it picks its own keys."""
+
+    @classmethod
+    def alone(cls, symbol: str, windowed: bool = False) -> "LayerTraits":
+        """A layer that is one block."""
+        if symbol in MIXER_SYMBOLS:
+            return cls(False, windowed and symbol == ATTENTION, symbol, feed_forward=False)
+        return cls(symbol == EXPERTS, False, None)
 
 
 class Model(Input):
@@ -151,7 +179,7 @@ class Model(Input):
     name: str = Field(default="model", max_length=255)
     """A label for reports, and the default name of the job."""
     layers: Count = Field(le=MAX_LAYERS)
-    """Transformer layers."""
+    """Layers, each a mixer and a feed-forward part; or under hybrid_pattern, its symbols."""
     hidden: Width
     """The hidden size."""
     ffn_hidden: Width
@@ -174,8 +202,26 @@ class Model(Input):
     moe: Moe | None = None
     mla: Mla | None = None
     sliding_window: SlidingWindow | None = None
+    chunked_attention: SlidingWindow | None = None
+    """In place of sliding_window: a query sees only its own block of so many tokens."""
+    mixers: Mixers | None = None
+    """Each layer's mixer, repeated to fill the layers, such as GGG*. By default, attention."""
+    hybrid_pattern: Pattern | None = None
+    """In place of mixers: each layer is the one block that its symbol names, such as MEM*E."""
+    mamba: Mamba | None = None
+    delta_net: DeltaNet | None = None
+    indexer: Indexer | None = None
+    compressed_attention: CompressedAttention | None = None
+    residual_streams: Count = Field(default=1, le=64)
+    """Above 1, hyper-connections mix so many copies of the residual around every block."""
+    vision: VisionEncoder | None = None
+    """It is priced only if `training.vision` says how many images there are."""
     mtp_layers: CountOrZero = Field(default=0, le=64)
     """Extra layers that predict further tokens, after the last of `layers`."""
+    mtp_pattern: Pattern | None = None
+    """The blocks of one such layer. By default the last layer's, or in a hybrid_pattern, *E."""
+    mtp_shared: bool = False
+    """All prediction layers share one set of weights."""
     norm: Literal["rmsnorm", "layernorm"] = "rmsnorm"
     """The kind of normalisation."""
     activation: Literal["silu", "gelu", "quick_gelu", "squared_relu"] = Field(
@@ -199,6 +245,14 @@ class Model(Input):
     """Attention's output projection has a bias, though the MLP has none."""
     qk_norm: bool = False
     """A norm on each head's queries and keys."""
+    qk_norm_across_heads: bool = False
+    """With qk_norm: one norm spans all heads, with a scale for each of their dimensions."""
+    qk_l2_norm: bool = False
+    """Queries and keys are normalised with no learned scale."""
+    no_rope_every: Count | None = None
+    """Each such layer has no rotary positions."""
+    attention_gate: bool = False
+    """A learned gate weighs each dimension of attention's output."""
     norm_epsilon: Number | None = None
     """Left out, it is Megatron's."""
     zero_centered_norm: bool = False
@@ -210,7 +264,7 @@ class Model(Input):
     attention_sinks: bool = False
     """Each head has a learned term in its softmax's denominator."""
     glu_limit: Number | None = None
-    """A gated quick_gelu clamps its inputs to this."""
+    """A gated quick_gelu or silu clamps its inputs to this."""
     glu_offset: Number | None = None
     """A gated quick_gelu adds this to its linear half."""
     variations: tuple[Variation, ...] = ()
@@ -219,11 +273,18 @@ class Model(Input):
     @model_validator(mode="after")
     def _check_details_apply(self) -> Self:
         quick_geglu = self.gated_mlp and self.activation == "quick_gelu"
+        swiglu = self.gated_mlp and self.activation == "silu"
+        plain = not (self.mla or self.compressed_attention)
         for key, applies, needs in (
-            ("glu_limit", quick_geglu, "a gated quick_gelu"),
+            ("glu_limit", quick_geglu or swiglu, "a gated quick_gelu or silu"),
             ("glu_offset", quick_geglu, "a gated quick_gelu"),
             ("rope_scaling", self.position == "rope", "`position: rope`"),
             ("attention_sinks", self.mla is None, "attention other than mla"),
+            ("attention_gate", plain, "attention other than mla"),
+            ("qk_norm_across_heads", self.qk_norm and plain, "qk_norm, outside mla"),
+            ("chunked_attention", not self.sliding_window, "no sliding_window"),
+            ("compressed_attention", not self.mla, "no mla"),
+            ("mixers", not self.hybrid_pattern, "no hybrid_pattern"),
         ):
             if getattr(self, key) and not applies:
                 raise ConflictError(f"goes only with {needs}; remove it", key)
@@ -248,6 +309,10 @@ class Model(Input):
     @model_validator(mode="after")
     def _check_some_layer_has_experts(self) -> Self:
         moe = self.moe
+        if moe and self.hybrid_pattern and (moe.dense_layers or moe.every > 1):
+            raise ConflictError(
+                "hybrid_pattern says where the experts are; remove dense_layers and every", "moe"
+            )
         if moe and moe.dense_layers + moe.every > self.layers:
             raise ConflictError(
                 f"with dense_layers {moe.dense_layers} and every {moe.every}, none of the "
@@ -256,19 +321,73 @@ class Model(Input):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_symbols(self) -> Self:
+        key = "hybrid_pattern" if self.hybrid_pattern else "mixers"
+        symbols = self.hybrid_pattern or self.mixers or ATTENTION
+        if len(symbols) > self.layers or (self.hybrid_pattern and len(symbols) < self.layers):
+            raise ConflictError(
+                f"has {len(symbols)} symbols for {self.layers} layers; correct one of them", key
+            )
+        if not set(symbols) & set(MIXER_SYMBOLS):
+            raise ConflictError(f"has no mixer; add one of {' '.join(MIXER_SYMBOLS)}", key)
+        symbols += EXPERTS * bool(self.moe and not self.hybrid_pattern)
+        for name, text in ((key, symbols), ("mtp_pattern", self.mtp_pattern or "")):
+            for symbol in text:
+                for section in filter(
+                    None, (SECTIONS.get(symbol, ""), "indexer" * (symbol == "C"))
+                ):
+                    if getattr(self, section) is None:
+                        raise ConflictError(f"has {symbol}, which needs `{section}`; add it", name)
+        for section in dict.fromkeys(SECTIONS.values()):
+            if getattr(self, section) and section not in map(SECTIONS.get, symbols):
+                own = " or ".join(s for s, each in SECTIONS.items() if each == section)
+                raise ConflictError(f"no layer has it; write {own} in {key}, or remove it", section)
+        net = self.delta_net
+        if net and "K" in symbols and net.key_heads != net.value_heads:
+            raise ConflictError("under K, must equal key_heads", "delta_net", "value_heads")
+        return self
+
+    @model_validator(mode="after")
+    def _check_indexer(self) -> Self:
+        if not self.indexer:
+            return self
+        if not (self.compressed_attention or (self.mla and self.mla.q_lora_rank)):
+            raise ConflictError("reads the queries' latent; give mla.q_lora_rank", "indexer")
+        if self.indexer.every > 1 and (self.hybrid_pattern or self.mixers):
+            raise ConflictError(
+                "shares picks only where every layer has sparse attention; remove the pattern",
+                "indexer",
+                "every",
+            )
+        return self
+
     def layer_kinds(self) -> list[LayerTraits]:
         """The kind of each layer, in model order."""
-        moe, window = self.moe, self.sliding_window
-        return [
-            LayerTraits(
-                routed=moe is not None
-                and number > moe.dense_layers
-                and (number - moe.dense_layers) % moe.every == 0,
-                windowed=window is not None
-                and (window.full_every is None or number % window.full_every != 0),
-            )
-            for number in range(1, self.layers + 1)
-        ]
+        return list(map(self._traits, range(1, self.layers + 1)))
+
+    def mtp_kinds(self) -> list[LayerTraits]:
+        """What one prediction layer is made of, after its projection."""
+        usual = self.hybrid_pattern and ATTENTION + (EXPERTS if self.moe else MLP)
+        if not (pattern := self.mtp_pattern or usual):
+            return [self._traits(self.layers)._replace(indexed=True)]
+        return list(map(LayerTraits.alone, pattern))
+
+    def _traits(self, number: int) -> LayerTraits:
+        moe, window = self.moe, self.sliding_window or self.chunked_attention
+        windowed = window is not None and (not window.full_every or number % window.full_every > 0)
+        if self.hybrid_pattern:
+            return LayerTraits.alone(self.hybrid_pattern[number - 1], windowed)
+        mixers = self.mixers or ATTENTION
+        mixer = mixers[(number - 1) % len(mixers)]
+        return LayerTraits(
+            routed=moe is not None
+            and number > moe.dense_layers
+            and (number - moe.dense_layers) % moe.every == 0,
+            windowed=windowed and mixer == ATTENTION,
+            mixer=mixer,
+            indexed=not self.indexer or self.indexer.is_in(number),
+        )
 
 
 class ImportedModel(NamedTuple):

@@ -2,16 +2,53 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from placer.spec.base import ConflictError, Input
-from placer.spec.units import MAX_TOKENS, Count, Fraction, Number
+from placer.spec.base import ConflictError, Input, Spec
+from placer.spec.units import MAX_TOKENS, Count, Fraction, Number, Share
 
 Precision = Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"]
 CrossEntropy = Literal["native", "te", "unfused"]
+Fp8Recipe = Literal["tensorwise", "delayed", "blockwise"]
+Optimizer = Literal["adam", "muon"]
+LoraTarget = Literal[
+    "linear_qkv",
+    "linear_proj",
+    "linear_fc1",
+    "linear_fc2",
+    "linear_q_proj",
+    "linear_q_down_proj",
+    "linear_q_up_proj",
+    "linear_kv_down_proj",
+    "linear_kv_up_proj",
+    "in_proj",
+    "out_proj",
+]
 
 NEWEST_SOFTWARE_YEAR = 2026.5
 MAX_GLOBAL_BATCH = 2**18
+
+
+class Lora(Spec):
+    """Low-rank adapters beside some linear layers. Everything else is frozen."""
+
+    rank: Count = Field(default=32, le=4096)
+    """The inner width of an adapter."""
+    targets: Annotated[
+        tuple[LoraTarget, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+    ] = Field(default=("linear_qkv", "linear_proj", "linear_fc1", "linear_fc2"), min_length=1)
+    """The layers that get one, by Megatron's names. A GPU's routed experts share theirs."""
+
+
+class Images(Spec):
+    """What the model's vision encoder is given."""
+
+    images: Count = Field(default=1, le=MAX_TOKENS)
+    """Images in each sequence."""
+    patches: Count = Field(default=1024, le=MAX_TOKENS)
+    """Patches in each image, before they are merged."""
+    frozen: bool = False
+    """The encoder has no backward pass."""
 
 
 class Training(Input):
@@ -54,6 +91,16 @@ class Training(Input):
     that its bf16 weight lacks. Megatron-Bridge's recipes keep it whole."""
     real_routing: bool = True
     """Whether memory allows for a real router's peaks. It is off if router_imbalance is given."""
+    fp8_recipe: Fp8Recipe = "tensorwise"
+    """With precision fp8: a tensor's scale is from itself, from earlier steps, or by blocks."""
+    optimizer: Optimizer = "adam"
+    """Muon takes the layers' matrices, and leaves the vocabulary's tables to Adam."""
+    optimizer_offload: Share = 0.0
+    """The share of optimizer state that is kept, and updated, in host memory."""
+    document_len: Annotated[Count, Field(le=MAX_TOKENS)] | None = None
+    """For packed documents: the sum of their squared lengths over the sum of their lengths."""
+    lora: Lora | None = None
+    vision: Images | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -88,6 +135,28 @@ class Training(Input):
                 "fp8_attention",
             )
         return self
+
+    @model_validator(mode="after")
+    def _check_modes(self) -> Self:
+        packed, adam = self.document_len, self.optimizer == "adam"
+        for key, is_wrong, message in (
+            ("fp8_recipe", self.fp8_recipe != "tensorwise" and self.precision != "fp8", "fp8"),
+            ("document_len", packed and not self.fused_attention, "fused_attention"),
+            ("optimizer_offload", self.optimizer_offload and not adam, "`optimizer: adam`"),
+            ("optimizer_dtype", self.optimizer_dtype != "fp32" and not adam, "`optimizer: adam`"),
+        ):
+            if is_wrong:
+                raise ConflictError(f"goes only with {message}; set that, or remove it", key)
+        if packed and packed > self.seq_len:
+            raise ConflictError(
+                f"documents cannot be longer than seq_len {self.seq_len}; lower it", "document_len"
+            )
+        return self
+
+    @property
+    def attended_len(self) -> int:
+        """The length of the sequences that attention sees."""
+        return self.document_len or self.seq_len
 
     @property
     def quantized(self) -> bool:

@@ -49,6 +49,10 @@ class Tuning(Spec):
     fp8_attention_speedup: float = _constant(1.25, 1, 2)
     expert_efficiency: float = _constant(0.9, 0.5, 1)
     """Grouped GEMMs against one batched GEMM of the same shapes."""
+    blockwise_share: float = _constant(0.9, 0.4, 1)
+    """The speed of an fp8 GEMM that is scaled by blocks, over one with a scale for each tensor."""
+    sparse_attention_share: float = _constant(0.8, 0.1, 1.5)
+    """The speed of attention over picked keys, over `attention_efficiency`."""
     kernel_gap_us: float = _constant(4, 1, 15)
 
     # Memory traffic, as multiples of the least that the operation must move.
@@ -64,6 +68,10 @@ class Tuning(Spec):
     permute_passes: float = _constant(2, 1, 8)
     fused_permute_passes: float = _constant(1.2, 0.5, 8)
     ring_merge_passes: float = _constant(1.5, 1, 6)
+    scan_passes: float = _constant(2, 1, 10)
+    """For the chunked kernels of Mamba-2."""
+    delta_rule_passes: float = _constant(2, 1, 10)
+    """For those of the delta nets."""
 
     # The host's time to launch one layer's kernels, forward and backward.
     host_layer_us: float = _constant(1200, 200, 6000)
@@ -82,9 +90,14 @@ class Tuning(Spec):
     """The share of `host_layer_us` that the GPU waits out even when it is the slower of the two."""
     host_sync_share: float = _constant(0.3, 0.01, 1)
     """The share of an expert layer's host time that stalls the GPU, when token counts are read."""
+    host_scan_us: float = _constant(1000, 100, 6000)
+    """Added by a recurrent mixer, whose kernels are launched through Triton."""
     chunk_overhead_us: float = _constant(200, 20, 2000)
     """The schedule's own work around one microbatch's two passes through a pipeline chunk."""
     step_overhead_ms: float = _constant(15, 1, 100)
+    host_adam_ns: float = _constant(0.22, 0.01, 10)
+    """A node's CPUs' time to update one offloaded parameter. It is not fitted: ZeRO-Offload
+    (arXiv 2101.06840, table 4) measured it on two Xeons."""
     straggler_per_doubling: float = _constant(0.004, 0.0005, 0.015)
     """Every rank waits for the slowest, and each doubling of the job finds a slower one."""
 

@@ -113,6 +113,7 @@ CountOrZero = Annotated[int, Field(ge=0), *_typed(read_count, "integer")]
 Number = Annotated[float, Field(gt=0), *_typed(read_number, "number")]
 """Above zero."""
 Fraction = Annotated[float, Field(ge=0, lt=1), *_typed(read_number, "number")]
+Share = Annotated[float, Field(ge=0, le=1), *_typed(read_number, "number")]
 Ratio = Annotated[float, Field(ge=1, le=1000), *_typed(read_ratio, "number")]
 """An oversubscription: downlink capacity over uplink capacity."""
 Gbps = Annotated[

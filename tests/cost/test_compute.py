@@ -4,6 +4,7 @@ import pytest
 
 from placer.cost.blocks.stack import flops_per_token
 from placer.importers.files.presets import load_preset
+from placer.spec.training import Training
 from tests.cost.priced import priced
 
 DATA_SHEET = {
@@ -19,23 +20,25 @@ DATA_SHEET = {
 }
 
 
+def flops_at(preset, seq_len):
+    return flops_per_token(load_preset(preset), Training(seq_len=seq_len, global_batch=1))
+
+
 def test_a_token_costs_six_flops_a_weight_and_causal_attention():
     weights = 8_030_261_248 - 128_256 * 4096
     attention = 32 * 3 * 2 * 2 * 4096 * 8192 / 2
-    assert flops_per_token(load_preset("llama3-8b"), 8192) == pytest.approx(
-        6 * weights + attention, rel=1e-4
-    )
+    assert flops_at("llama3-8b", 8192) == pytest.approx(6 * weights + attention, rel=1e-4)
 
 
 def test_mixtral_counts_only_its_12_9_billion_active_weights():
     active = 12.88e9 - 32_000 * 4096
-    assert flops_per_token(load_preset("mixtral-8x7b"), 2) == pytest.approx(6 * active, rel=1e-3)
+    assert flops_at("mixtral-8x7b", 2) == pytest.approx(6 * active, rel=1e-3)
 
 
 def test_mfu_is_model_flops_over_the_dense_peak_and_ignores_recompute():
     for keys in ({}, {"recompute": "full"}):
         estimate = priced("llama3-8b", nodes=1, **keys).estimate
-        flops = flops_per_token(load_preset("llama3-8b"), 8192) * 128 * 8192
+        flops = flops_at("llama3-8b", 8192) * 128 * 8192
         assert estimate.mfu == pytest.approx(flops / estimate.step_s / (8 * 989e12))
 
 

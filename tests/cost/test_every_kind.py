@@ -11,7 +11,7 @@ import pytest
 
 import placer
 from placer.cost import blocks
-from placer.cost.blocks import FEED_FORWARDS, MIXERS
+from placer.cost.blocks import CONNECTIONS, FEED_FORWARDS, MIXERS
 from placer.cost.blocks.attention import Attention
 from placer.cost.blocks.mlp import Mlp
 from placer.cost.blocks.stack import stack_of
@@ -22,27 +22,23 @@ from placer.cost.step_bounds import on_ideal_routes
 from placer.spec.job import Job
 from tests.cost.priced import priced
 from tests.helpers.random_layouts import CHOICES, changed
-from tests.helpers.small_jobs import cost_of, every_layout, peak_bytes, plain_cluster, small_job
+from tests.helpers.small_jobs import cost_of, every_layout, job_of_kinds, peak_bytes, plain_cluster
 from tests.helpers.trees import LAYER_KEYS, OBJECTIVES, walk, wander
 
-SEEDS = range(6 * int(os.environ.get("PLACER_FUZZ", "1")))
-SIZES = ("layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab")
+SEEDS = range(4 * int(os.environ.get("PLACER_FUZZ", "1")))
+KINDS = [
+    *itertools.product(MIXERS, FEED_FORWARDS),
+    *itertools.product(MIXERS[:1], FEED_FORWARDS, CONNECTIONS),
+]
 
 
-@pytest.fixture(
-    params=itertools.product(MIXERS, FEED_FORWARDS),
-    ids=lambda pair: "-".join(kind.__name__ for kind in pair),
-)
+@pytest.fixture(params=KINDS, ids=lambda kinds: "-".join(kind.__name__ for kind in kinds))
 def trials(request):
-    """Seeded legal layouts of small models that have both kinds."""
+    """Seeded legal layouts of small models that have all these kinds."""
     found = []
     for seed in SEEDS:
-        rng = random.Random(seed)
-        job = small_job(rng, rng.choice((2, 3, 5)))
-        model = {key: getattr(job.model, key) for key in SIZES}
-        for kind in request.param:
-            model |= kind.example_keys
-        job = Job(model=model, training=job.training)
+        rng = random.Random(seed * len(KINDS) + KINDS.index(request.param))
+        job = job_of_kinds(rng, rng.choice((3, 4, 5)), request.param)
         assert set(request.param) <= set(map(type, stack_of(job.model).sublayers))
         found.append(wander(rng, job))
     return found
@@ -80,7 +76,7 @@ def test_pieces_add_up_and_no_kernel_beats_the_fastest_rate(trials):
         ops = cost.operations(layout)
         work, pieces = part.work(ops), in_turn(*(piece.work(ops) for piece in part.pieces()))
         assert pieces[:3] == pytest.approx(work[:3])
-        flops = 3 * part.flops_per_token(trial.job.training.seq_len) * ops.tokens / layout.tp
+        flops = part.flops_per_token(trial.job.training) * ops.tokens / layout.tp
         assert work.forward_s + work.backward_s >= flops / cost.kernels.fastest_flops
 
 

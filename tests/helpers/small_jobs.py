@@ -3,15 +3,16 @@
 import itertools
 import math
 from functools import cache
+from typing import get_args
 
 from placer.cost.estimate import stage_memory
 from placer.importers.files.cluster import load_cluster
 from placer.spec.job import Job
-from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout
+from placer.spec.layout import DP_THEN_PP, PP_THEN_DP, Layout, RecomputeModule
 from placer.spec.units import GIB
 from placer.trainers import RULES, cost_model
 
-MODULES = ("core_attn", "layernorm", "mla_up_proj", "mlp", "moe", "moe_act")
+MODULES = get_args(RecomputeModule)
 BOTH = (False, True)
 
 
@@ -58,6 +59,35 @@ def small_job(rng, layers, experts=None):
     return Job(model=model, training=training)
 
 
+def job_of_kinds(rng, layers, kinds):
+    """A small job whose model has these kinds of sublayer, in some way of training. Its blocks may
+    be laid out as a hybrid pattern, and it may have prediction layers and a vision encoder."""
+    base = small_job(rng, layers)
+    sizes = ("layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab")
+    model = base.model.model_dump(include={*sizes, "mtp_layers", "tied_embeddings"})
+    for kind in kinds:
+        model |= kind.example_keys
+    if "mixers" in model and rng.random() < 0.5:
+        mixers, part = model.pop("mixers") * layers, "E" if "moe" in model else "-"
+        blocks = [mixers[0], part, *(rng.choice((part, each)) for each in mixers[1 : layers - 1])]
+        model["hybrid_pattern"] = "".join(blocks)
+        model["mtp_pattern"] = mixers[0] + part
+    training = base.training.model_dump(include={"seq_len", "global_batch", "precision"})
+    targets = ["linear_proj", "linear_fc1", "in_proj", "linear_q_up_proj", "linear_qkv"]
+    modes = (
+        {},
+        {"lora": {"rank": 16, "targets": targets}},
+        {"optimizer": "muon"},
+        {"optimizer_offload": rng.choice((0.5, 1))},
+        {"precision": "fp8", "fp8_recipe": rng.choice(("delayed", "blockwise"))},
+    )
+    training |= rng.choice(modes) | {"document_len": rng.choice((None, 256))}
+    if rng.random() < 0.3:
+        model["vision"] = {"layers": 6, "hidden": 1024, "ffn_hidden": 4096, "heads": 16}
+        training["vision"] = {"images": 2, "patches": 1024, "frozen": rng.random() < 0.4}
+    return Job(model=model, training=training)
+
+
 @cache
 def plain_cluster(profile, slow):
     fabric = {"kind": "ethernet", "nics_per_node": 1, "nic_speed": "25 Gb/s"} if slow else {}
@@ -101,7 +131,7 @@ def every_layout(job, profile, gpus, **only):
         "ep": lambda _: counts,
         "etp": lambda _: in_node if moe else [1],
         "dispatcher": lambda x: ["alltoall", "allgather"] if x.ep * x.etp > 1 else ["alltoall"],
-        "cp_comm": lambda _: ["p2p", "a2a"],
+        "cp_comm": lambda _: ["allgather"] if job.model.indexer else ["p2p", "a2a"],
         "sequence_parallel": lambda _: BOTH,
         "tp_overlap": lambda _: BOTH,
         "ep_overlap": lambda _: BOTH,

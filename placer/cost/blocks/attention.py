@@ -1,4 +1,4 @@
-"""Multi-head and grouped-query attention, over the whole sequence or a sliding window."""
+"""Multi-head and grouped-query attention, over the whole sequence, a window or a chunk."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -11,9 +11,10 @@ from placer.cost.traffic import Transfer
 from placer.spec.job import Job
 from placer.spec.layout import Layout, RecomputeModule
 from placer.spec.model import LayerTraits, Model
+from placer.spec.patterns import ATTENTION
 from placer.spec.profile import Profile
 from placer.spec.rules import Rule, Rules, divisors, some_divisors
-from placer.spec.training import Training
+from placer.spec.training import LoraTarget, Training
 
 BACKWARD_OVER_FORWARD = 2.5
 """Fused attention's backward has five GEMMs to the forward's two."""
@@ -36,12 +37,14 @@ class Attention(Sublayer):
     def __init__(self, model: Model, windowed: bool) -> None:
         super().__init__(model)
         self.window = model.sliding_window.tokens if windowed and model.sliding_window else None
+        chunked = model.chunked_attention
+        self._chunk = chunked.tokens if windowed and chunked else None
         self.kv_heads = model.kv_heads
         self.key_dim = self.value_dim = model.head_dim
 
     @classmethod
     def of(cls, model: Model, layer: LayerTraits) -> Self | None:
-        return None if model.mla else cls(model, layer.windowed)
+        return cls(model, layer.windowed) if layer.mixer == ATTENTION and not model.mla else None
 
     def parameters(self, layout: Layout) -> Parameters:
         model = self.model
@@ -51,18 +54,23 @@ class Attention(Sublayer):
 
     def unbuilt_parameters(self) -> int:
         model = self.model
-        return model.hidden if model.attention_out_bias and not model.linear_bias else 0
+        further_heads = (model.heads + self.kv_heads - 2) * model.qk_norm_across_heads
+        bias = model.hidden if model.attention_out_bias and not model.linear_bias else 0
+        return bias + further_heads * norm_parameters(model, model.head_dim)
 
-    def flops_per_token(self, seq_len: int) -> float:
-        scores = self.model.heads * (self.key_dim + self.value_dim) * self._mean_keys(seq_len)
-        return super().flops_per_token(seq_len) + 2 * scores
+    def mixing_flops(self, seq_len: int) -> float:
+        return 2 * self.model.heads * (self.key_dim + self.value_dim) * self._mean_keys(seq_len)
+
+    def lora_targets(self) -> dict[LoraTarget, int]:
+        hidden, width = self.model.hidden, self.model.heads * self.value_dim
+        return {"linear_qkv": hidden + self._qkv_width, "linear_proj": width + hidden}
 
     def tp_widths(self) -> dict[str, int]:
         width = self.model.heads * self.value_dim
         return {"the fused QKV width": self._qkv_width, "the attention width": width}
 
     def choices(self) -> dict[str, Sequence[Any]]:
-        return {"tp": divisors(self.model.heads)}
+        return {"tp": divisors(self.model.heads), "cp_comm": ["p2p", "a2a"]}
 
     def recompute_choices(self, training: Training) -> list[tuple[RecomputeModule, ...]]:
         # Fused attention saves no scores, so recomputing it frees nothing.
@@ -74,14 +82,22 @@ class Attention(Sublayer):
         if "core_attn" in ops.layout.recompute_modules:
             core = core.recomputed(0.0)
         width = self.model.heads * self.value_dim
-        output = ops.row_linear(width, self.model.hidden)
-        if _keeps_own_output(ops):
-            output = in_turn(output, Work(saved_bytes=2 * ops.tokens * width / ops.layout.tp))
+        output, gated = (
+            ops.row_linear(width, self.model.hidden, name="linear_proj"),
+            self.model.attention_gate,
+        )
+        output_bytes = 2 * ops.tokens * width / ops.layout.tp
+        if gated:
+            gate = ops.elementwise(3 * output_bytes, 5 * output_bytes, 2 * output_bytes)
+            output = in_turn(gate, output)
+        if _keeps_own_output(ops, bool(output.saved_bytes)) and not gated:
+            output = in_turn(output, Work(saved_bytes=output_bytes))
         return in_turn(self._projections(ops), core, output)
 
     @property
     def _qkv_width(self) -> int:
-        return (self.model.heads + 2 * self.kv_heads) * self.key_dim
+        queries = self.model.heads * (1 + self.model.attention_gate)
+        return (queries + 2 * self.kv_heads) * self.key_dim
 
     def _projection_parameters(self, tp: int) -> int:
         """All that comes before the core, on one GPU."""
@@ -95,23 +111,25 @@ class Attention(Sublayer):
         """From the layer's input to queries, keys and values."""
         model, width = self.model, self._qkv_width
         query, kv = self._query_and_kv_elements(ops)
-        parts = [ops.column_linear(model.hidden, width), Work(saved_bytes=2 * (query + kv))]
+        parts = [
+            ops.column_linear(model.hidden, width, name="linear_qkv"),
+            Work(saved_bytes=2 * (query + kv)),
+        ]
         if model.position == "rope":
             turned_bytes = 2 * (query + kv / 2)
             saved_bytes = 0 if ops.software.fused else turned_bytes
             parts.append(ops.elementwise(2 * turned_bytes, 2 * turned_bytes, saved_bytes))
-        if model.qk_norm:
+        if model.qk_norm or model.qk_l2_norm:
             parts.append(ops.norm(query + kv / 2))
         if ops.layout.tp > self.kv_heads:
             # Ranks that share a KV head each hold a slice of it, so they gather the whole.
-            gather = ops.tp_transfer("all_gather", 2 * ops.tokens * width)
-            parts.append(Work(0, 0, 0, (gather,), (gather._replace(collective="reduce_scatter"),)))
+            parts.append(ops.gathered(2 * ops.tokens * width))
         return in_turn(*parts)
 
     def _mean_keys(self, seq_len: int) -> float:
-        """The keys that a query attends to: a window's worth, less the causal mask's triangle."""
-        window = min(self.window or seq_len, seq_len)
-        return window - window**2 / (2 * seq_len)
+        """The keys that a query attends to."""
+        seq_len = min(self._chunk or seq_len, seq_len)
+        return mean_keys(self.window or seq_len, seq_len)
 
     def _query_and_kv_elements(self, ops: Operations) -> tuple[float, float]:
         tp = ops.layout.tp
@@ -124,7 +142,7 @@ class Attention(Sublayer):
         dims, queries = self.key_dim + self.value_dim, ops.tokens * self.model.heads / layout.tp
         if not ops.training.fused_attention:
             return _stored_scores(ops, queries * seq_len, dims)
-        keys = self._mean_keys(seq_len)
+        keys = self._mean_keys(ops.training.attended_len)
         blocks = layout.cp if layout.cp_comm == "p2p" else 1
         forward_s = kernels.attention_s(2 * queries * keys * dims, 2 * keys / blocks, dims / 2)
         gaps_s = 2 * blocks * kernels.gap_s
@@ -135,14 +153,20 @@ class Attention(Sublayer):
         return exchange(ops, work, *self._query_and_kv_elements(ops))
 
 
-def _keeps_own_output(ops: Operations) -> bool:
+def mean_keys(most: float, seq_len: float) -> float:
+    """If a query attends to at most so many earlier tokens: that, less the causal triangle."""
+    most = min(most, seq_len)
+    return most - most**2 / (2 * seq_len)
+
+
+def _keeps_own_output(ops: Operations, projection_saves: bool) -> bool:
     """Whether the attention kernel saves an output that is not the tensor that the projection
     saves: because that one is quantized, or reordered by heads, or transposed. FlashAttention,
     which Transformer Engine prefers before Hopper, wants the batch first."""
     layout, fused = ops.layout, ops.training.fused_attention
     transposed = layout.micro_batch > 1 and not ops.kernels.since_hopper
     reordered = layout.cp > 1 and layout.cp_comm == "a2a"
-    return fused and (ops.kernels.quantized or reordered or transposed)
+    return fused and (ops.kernels.quantized or reordered or transposed or not projection_saves)
 
 
 def _stored_scores(ops: Operations, scores: float, dims: int) -> Work:
@@ -175,13 +199,7 @@ def _ring(ops: Operations, work: Work, query: float, kv: float) -> Work:
 
 def _all_to_all(ops: Operations, work: Work, query: float, kv: float) -> Work:
     """Queries, keys, values and the output swap from split by sequence to split by head."""
-    skew = ops.kernels.tuning.collective_skew
-    transfers = tuple(
-        Transfer("cp", "all_to_all", buffer_bytes, bursts=2, skew=skew)
-        for buffer_bytes in (2 * query, kv)
-    )
-    reorder = ops.elementwise(8 * (2 * query + kv), 8 * (2 * query + kv))
-    return in_turn(work, reorder, Work(0, 0, 0, transfers, transfers))
+    return in_turn(work, ops.swapped_to_heads(2 * query, kv, kv, 2 * query))
 
 
 def kv_heads_of(model: Model) -> int:

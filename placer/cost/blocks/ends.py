@@ -1,6 +1,8 @@
 """The two ends of a model: the embedding, and the head with its loss and prediction layers."""
 
+from placer.cost.blocks.hyper_connections import contraction_parameters
 from placer.cost.blocks.sublayer import norm_parameters
+from placer.cost.blocks.vision import Encoder
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.state import Parameters
 from placer.spec.model import Model
@@ -22,22 +24,32 @@ def embedding_parameters(model: Model, vocab: int, seq_len: int, tp: int) -> Par
     return Parameters.all_trained((vocab // tp + positions) * model.hidden)
 
 
-def head_parameters(
-    model: Model, vocab: int, tp: int, last_layer: Parameters, embedding: Parameters | None
-) -> Parameters:
-    """All that follows the last layer, on one GPU. `embedding` is given where that is on another
-    rank, so that the head needs copies of the tables that it shares."""
-    norm = norm_parameters(model, model.hidden)
+def mtp_copies(model: Model) -> int:
+    """The prediction layers that have weights of their own."""
+    return min(model.mtp_layers, 1) if model.mtp_shared else model.mtp_layers
+
+
+def head_parameters(model: Model, vocab: int, tp: int, embedding: Parameters | None) -> Parameters:
+    """All that follows the last layer on one GPU, but for the prediction layers' blocks.
+    `embedding` is given where that is on another rank, so that the head needs copies of the tables
+    that it shares."""
+    norm, contraction = norm_parameters(model, model.hidden), contraction_parameters(model)
     table = vocab // tp * model.hidden if embedding or not model.tied_embeddings else 0
-    projection = Parameters.all_trained(2 * model.hidden**2 // tp + 3 * norm)
-    head = Parameters.all_trained(norm + table) + (last_layer + projection) * model.mtp_layers
+    projection = 2 * model.hidden**2 // tp + 3 * norm + contraction
+    head = Parameters.all_trained(norm + contraction + table + projection * mtp_copies(model))
     return head + embedding if embedding and model.mtp_layers else head
 
 
-def head_flops_per_token(model: Model, last_layer_flops: float) -> float:
+def head_flops_per_token(model: Model) -> float:
     """Forward FLOPs. Each prediction layer projects two hidden states, and has its own logits."""
     logits = 2 * model.hidden * model.vocab
-    return logits + model.mtp_layers * (last_layer_flops + 4 * model.hidden**2 + logits)
+    return logits + model.mtp_layers * (4 * model.hidden**2 + logits)
+
+
+def first_block(ops: Operations, recomputed: bool = False) -> Work:
+    """All that comes before the first layer."""
+    encoder = Encoder.of(ops.model, ops.training)
+    return in_turn(encoder.work(ops, recomputed), embedding(ops)) if encoder else embedding(ops)
 
 
 def embedding(ops: Operations) -> Work:
@@ -51,12 +63,11 @@ def embedding(ops: Operations) -> Work:
     )
     if layout.sequence_parallel:
         forward = ops.tp_transfer("reduce_scatter", activation_bytes)
-        return in_turn(
-            work, Work(0, 0, 0, (forward,), (forward._replace(collective="all_gather"),))
-        )
-    if layout.tp > 1:
-        return in_turn(work, Work(0, 0, 0, (ops.tp_transfer("all_reduce", activation_bytes),)))
-    return work
+        backward = forward._replace(collective="all_gather")
+        work = in_turn(work, Work(0, 0, 0, (forward,), (backward,)))
+    elif layout.tp > 1:
+        work = in_turn(work, Work(0, 0, 0, (ops.tp_transfer("all_reduce", activation_bytes),)))
+    return Work(work.forward_s, forward_transfers=work.forward_transfers) if ops.frozen else work
 
 
 def loss_bytes(ops: Operations) -> tuple[float, float]:
@@ -68,8 +79,9 @@ def loss_bytes(ops: Operations) -> tuple[float, float]:
     return logits * (peak_bytes + earlier_bytes), logits * (2 + earlier_bytes)
 
 
-def head(ops: Operations, last_layer: Work) -> Work:
-    """The output layer and the loss, once more for each extra prediction layer."""
+def head(ops: Operations, predicting: Work, recomputed: bool = False) -> Work:
+    """The output layer and the loss, once more for each prediction layer, whose blocks' work is
+    `predicting`."""
     model, layout, kernels = ops.model, ops.layout, ops.kernels
     logits = ops.tokens * ops.vocab / layout.tp
     loss_s = kernels.stream_s(4 * logits * kernels.tuning.loss_passes, kernels=4)
@@ -83,5 +95,7 @@ def head(ops: Operations, last_layer: Work) -> Work:
     parts = [output]
     if model.mtp_layers:
         projection = ops.column_linear(2 * model.hidden, model.hidden)
-        parts += [embedding(ops), projection, last_layer, output] * model.mtp_layers
+        one = in_turn(projection, predicting)
+        one = one.recomputed(ops.hidden_bytes + ops.residual_bytes) if recomputed else one
+        parts += [embedding(ops), one, output] * model.mtp_layers
     return in_turn(*parts)

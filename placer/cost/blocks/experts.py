@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from placer.cost.blocks.mlp import Mlp, mlp_parameters
-from placer.cost.blocks.sublayer import UNSPLIT, Sublayer
+from placer.cost.blocks.mlp import Mlp, mlp_parameters, mlp_targets
+from placer.cost.blocks.sublayer import UNSPLIT, Sublayer, adapter_parameters
 from placer.cost.collectives import EVERY_COPY, Routing
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.state import Parameters
@@ -14,7 +14,7 @@ from placer.spec.layout import Layout, RecomputeModule
 from placer.spec.model import LayerTraits, Model, Moe
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules, divisors, misaligned, some_divisors
-from placer.spec.training import Training
+from placer.spec.training import Lora, LoraTarget, Training
 
 FUSED_DISPATCHERS = ("deepep", "hybridep")
 """Libraries, installed apart, that permute as they send, and send a token once to each GPU or
@@ -40,7 +40,7 @@ class Experts(Sublayer):
 
     def __init__(self, model: Model, moe: Moe) -> None:
         super().__init__(model)
-        self.moe = moe
+        self.moe, self._sent_width = moe, moe.latent_hidden or model.hidden
         self._shared = Mlp(model, width) if (width := moe.shared_expert_ffn_hidden) else None
 
     @classmethod
@@ -50,13 +50,23 @@ class Experts(Sublayer):
     def parameters(self, layout: Layout) -> Parameters:
         model, moe = self.model, self.moe
         router = moe.experts * (model.hidden + model.linear_bias)
-        local = moe.experts // layout.ep * mlp_parameters(model, moe.expert_ffn_hidden, layout.etp)
-        own = Parameters.all_trained(router + model.hidden * moe.shared_expert_gate, local)
+        one = mlp_parameters(model, self._sent_width, moe.expert_ffn_hidden, layout.etp)
+        dense = router + model.hidden * (moe.shared_expert_gate + 2 * (moe.latent_hidden or 0))
+        if moe.latent_hidden and model.linear_bias:
+            dense += moe.latent_hidden + model.hidden
+        own = Parameters.all_trained(dense, moe.experts // layout.ep * one)
         return own + self._shared.parameters(layout) if self._shared else own
 
-    def flops_per_token(self, seq_len: int) -> float:
+    def lora_targets(self) -> dict[LoraTarget, int]:
+        return mlp_targets(self.model, self._sent_width, self.moe.expert_ffn_hidden)
+
+    def adapters(self, layout: Layout, lora: Lora) -> Parameters:
+        own = Parameters.all_trained(0, adapter_parameters(self.lora_targets(), lora, layout.etp))
+        return own + self._shared.adapters(layout, lora) if self._shared else own
+
+    def met_parameters(self) -> float:
         whole = self.parameters(UNSPLIT)
-        return 2 * (whole.dense + whole.expert * self.moe.top_k / self.moe.experts)
+        return whole.dense + whole.expert * self.moe.top_k / self.moe.experts
 
     def distinct_weights(self, layout: Layout) -> float:
         own = self.parameters(layout)
@@ -89,7 +99,10 @@ class Experts(Sublayer):
         parts = [_router(ops, moe), _dispatch(ops, moe, sent), routed]
         if self._shared:
             parts.append(self._shared.unrecomputed(ops))
-        if moe.shared_expert_ffn_hidden and not ops.kernels.quantized:
+        if latent := moe.latent_hidden:
+            tokens, hidden = ops.own_tokens, self.model.hidden
+            parts += ops.linear(tokens, hidden, latent), ops.linear(tokens, latent, hidden)
+        if moe.shared_expert_ffn_hidden and not (ops.kernels.quantized or ops.frozen):
             # The router and the shared expert save the same input.
             parts.append(Work(saved_bytes=-ops.hidden_bytes))
         work = in_turn(*parts)
@@ -115,10 +128,10 @@ class Experts(Sublayer):
         if layout.dispatcher == "deepep":
             # Queues for each NVLink peer, and two ways for each node. Those of NVLink grow deeper.
             tokens = min(ranks, 8) * max(288, 5 * ranks) + (ranks > 8) * 2 * ranks // 8 * 128
-            token_bytes = 2 * self.model.hidden + DEEPEP_TOKEN_BYTES
+            token_bytes = 2 * self._sent_width + DEEPEP_TOKEN_BYTES
             return workspace_bytes + DEEPEP_CHANNELS * tokens * token_bytes
         # One buffer out and one back, each with room for every rank's tokens.
-        return workspace_bytes + 2 * ranks * ops.hidden_bytes
+        return workspace_bytes + 2 * ranks * 2 * ops.own_tokens * self._sent_width
 
 
 class _Routed(Experts):
@@ -132,14 +145,17 @@ def _router(ops: Operations, moe: Moe) -> Work:
     gemm_s = ops.kernels.gemm_s(ops.own_tokens, moe.experts, ops.model.hidden, narrow=False)
     # Softmax, top-k, the routing map and the balance loss each read and write fp32 scores.
     choice_s = ops.kernels.elementwise_s(4 * 8 * scores, kernels=10)
-    return Work(gemm_s + choice_s, 2 * gemm_s + choice_s, ops.hidden_bytes + 8 * scores)
+    return Work(
+        gemm_s + choice_s, (2 - ops.frozen) * gemm_s + choice_s, ops.hidden_bytes + 8 * scores
+    )
 
 
 def _grouped_mlp(ops: Operations, moe: Moe, rows: float) -> Work:
     local = moe.experts // ops.layout.ep
-    hidden, width = ops.model.hidden, moe.expert_ffn_hidden / ops.layout.etp
-    up = ops.linear(rows / local, hidden, width * (2 if ops.model.gated_mlp else 1), local)
-    down = ops.linear(rows / local, width, hidden, local)
+    hidden, width = moe.latent_hidden or ops.model.hidden, moe.expert_ffn_hidden / ops.layout.etp
+    gated = 2 if ops.model.gated_mlp else 1
+    up = ops.linear(rows / local, hidden, width * gated, local, name="linear_fc1")
+    down = ops.linear(rows / local, width, hidden, local, name="linear_fc2")
     activation = ops.activation(rows * width)
     if "moe_act" in ops.layout.recompute_modules:
         activation = activation._replace(backward_s=activation.backward_s + activation.forward_s)
@@ -163,19 +179,20 @@ def _dispatch(ops: Operations, moe: Moe, sent: float) -> Work:
     """Tokens go to the experts and back, in each direction of the pass."""
     layout, kernels = ops.layout, ops.kernels
     tuning, fused = kernels.tuning, layout.dispatcher in FUSED_DISPATCHERS
-    routed_bytes = 2 * sent * ops.model.hidden
+    token_bytes = 2 * (moe.latent_hidden or ops.model.hidden)
+    own_bytes, routed_bytes = ops.own_tokens * token_bytes, sent * token_bytes
     passes = tuning.fused_permute_passes if fused else tuning.permute_passes
     passes *= ops.software.slowed(tuning.expert_aging)
-    moved_bytes = 2 * passes * (ops.hidden_bytes + routed_bytes * layout.etp)
+    moved_bytes = 2 * passes * (own_bytes + routed_bytes * layout.etp)
     if layout.dispatcher == "allgather":
         # The way back writes a row for every rank's tokens, though most are zeros.
-        moved_bytes += passes * ops.hidden_bytes * (layout.ep * layout.etp - 1)
+        moved_bytes += passes * own_bytes * (layout.ep * layout.etp - 1)
     permute_s = kernels.stream_s(moved_bytes, kernels=4)
 
     skew = tuning.collective_skew if ops.training.capacity_factor else tuning.dispatch_skew
     transfers: list[Transfer] = []
     if layout.dispatcher == "allgather":
-        routed_bytes = ops.hidden_bytes * layout.ep
+        routed_bytes = own_bytes * layout.ep
         if layout.ep > 1:
             transfers.append(Transfer("ep", "all_gather", routed_bytes, bursts=2, skew=skew))
     elif layout.ep > 1:

@@ -8,8 +8,10 @@ from placer.cost.operations import Operations, Work, in_turn
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.model import LayerTraits, Mla, Model
+from placer.spec.patterns import ATTENTION
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules
+from placer.spec.training import LoraTarget
 
 _MLA_ROPE_POSITIONS = 4096
 """MLA builds a rotary table of this length at start-up, and cuts it up as it would a sequence."""
@@ -34,7 +36,8 @@ class LatentAttention(Attention):
 
     @classmethod
     def of(cls, model: Model, layer: LayerTraits) -> Self | None:
-        return cls(model, layer.windowed, model.mla) if model.mla else None
+        is_dense = layer.mixer == ATTENTION and not model.indexer
+        return cls(model, layer.windowed, model.mla) if model.mla and is_dense else None
 
     def unbuilt_parameters(self) -> int:
         return super().unbuilt_parameters() - self._query_norm
@@ -47,8 +50,24 @@ class LatentAttention(Attention):
             "the attention width": heads * self.value_dim,
         }
 
+    def lora_targets(self) -> dict[LoraTarget, int]:
+        model, mla, widths = self.model, self.mla, self.tp_widths()
+        targets: dict[LoraTarget, int] = {
+            self._query_name: (mla.q_lora_rank or model.hidden) + widths["the query width"],
+            "linear_kv_down_proj": model.hidden + mla.kv_lora_rank + mla.qk_rope_dim,
+            "linear_kv_up_proj": mla.kv_lora_rank + widths["the key and value width"],
+            "linear_proj": widths["the attention width"] + model.hidden,
+        }
+        if mla.q_lora_rank:
+            targets["linear_q_down_proj"] = model.hidden + mla.q_lora_rank
+        return targets
+
     def norm_output_bytes(self, ops: Operations) -> float:
-        return ops.kernels.operand_bytes / 2 * ops.hidden_bytes
+        return ops.kernels.operand_bytes / 2 * ops.hidden_bytes * (not ops.frozen)
+
+    @property
+    def _query_name(self) -> LoraTarget:
+        return "linear_q_up_proj" if self.mla.q_lora_rank else "linear_q_proj"
 
     def _projection_parameters(self, tp: int) -> int:
         """The down projections are whole on every GPU, and the up projections split by heads."""
@@ -60,17 +79,27 @@ class LatentAttention(Attention):
         return down + norms + model.heads // tp * up
 
     def _projections(self, ops: Operations) -> Work:
-        model, mla = self.model, self.mla
-        query, kv = self._query_and_kv_elements(ops)
-        down = ops.linear(ops.own_tokens, model.hidden, self._ranks + mla.qk_rope_dim)
-        up = in_turn(
-            ops.column_linear(mla.q_lora_rank or model.hidden, model.heads * self.key_dim),
-            ops.column_linear(mla.kv_lora_rank, model.heads * (mla.qk_nope_dim + self.value_dim)),
-            ops.elementwise(4 * (query + kv), 4 * (query + kv), 2 * (query + kv)),
-        )
+        model, up = self.model, self._up(ops)
         if "mla_up_proj" in ops.layout.recompute_modules:
             up = up.recomputed(0.0)
+        # The two down projections share their input, and are priced as one.
+        width = self._ranks + self.mla.qk_rope_dim
+        down = ops.linear(ops.own_tokens, model.hidden, width, name="linear_kv_down_proj")
         return in_turn(down, ops.norm(ops.own_tokens * self._ranks), up)
+
+    def _up(self, ops: Operations) -> Work:
+        """From the latents to what the core reads."""
+        mla, (query, kv) = self.mla, self._query_and_kv_elements(ops)
+        width = self.model.heads * (mla.qk_nope_dim + self.value_dim)
+        return in_turn(
+            self._query_up(ops),
+            ops.column_linear(mla.kv_lora_rank, width, name="linear_kv_up_proj"),
+            ops.elementwise(4 * (query + kv), 4 * (query + kv), 2 * (query + kv)),
+        )
+
+    def _query_up(self, ops: Operations) -> Work:
+        inputs, outputs = self.mla.q_lora_rank or self.model.hidden, self.model.heads * self.key_dim
+        return ops.column_linear(inputs, outputs, name=self._query_name)
 
 
 @RULES.reading("tp_overlap")
@@ -83,7 +112,11 @@ def tp_overlap_lacks_mla(job: Job, layout: Layout, profile: Profile) -> str | No
 
 @RULES.reading("cp")
 def cp_divides_mla_positions(job: Job, layout: Layout, profile: Profile) -> str | None:
-    if job.model.mla is None or _MLA_ROPE_POSITIONS % (2 * layout.cp) == 0:
+    if (
+        job.model.mla is None
+        or job.model.position != "rope"
+        or _MLA_ROPE_POSITIONS % (2 * layout.cp) == 0
+    ):
         return None
     return (
         f"MLA cannot cut its {_MLA_ROPE_POSITIONS} rotary positions into 2 x cp {layout.cp} "

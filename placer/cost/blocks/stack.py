@@ -11,17 +11,16 @@ import numpy as np
 from placer.cost import blocks
 from placer.cost.blocks import ends
 from placer.cost.blocks.layer import LayerKind
-from placer.cost.blocks.sublayer import UNSPLIT, Sublayer, norm_parameters
+from placer.cost.blocks.sublayer import UNSPLIT, Sublayer, norm_parameters, weight_passes
+from placer.cost.blocks.vision import Encoder
 from placer.cost.state import Parameters
 from placer.spec.job import Job
 from placer.spec.layout import Layout, RecomputeModule
 from placer.spec.model import LayerTraits, Model
 from placer.spec.profile import Profile
+from placer.spec.ranks import Ints
 from placer.spec.rules import Rules, misaligned, some_divisors
-from placer.spec.training import Training
-
-PASSES = 3
-"""The backward pass has two products for each one of the forward pass."""
+from placer.spec.training import Images, Training
 
 
 class Stack:
@@ -29,12 +28,11 @@ class Stack:
 
     def __init__(self, model: Model) -> None:
         self.model, traits = model, model.layer_kinds()
-        kind_of = {
-            layer: LayerKind(
-                *(self._sublayer(k, layer) for k in (blocks.MIXERS, blocks.FEED_FORWARDS))
-            )
-            for layer in dict.fromkeys(traits)
-        }
+        predicting = model.mtp_kinds() if model.mtp_layers else []
+        kind_of = {layer: self._kind(layer) for layer in dict.fromkeys(traits + predicting)}
+        self.mtp_kinds = [kind_of[layer] for layer in predicting]
+        """What one prediction layer is made of."""
+        self.every_kind = list(kind_of.values())
         self.kinds = [kind_of[layer] for layer in traits]
         """Each layer's kind, in model order."""
         self.counts = Counter(self.kinds)
@@ -42,7 +40,7 @@ class Stack:
         opens = (all(part.opens_stage for part in kind) for kind in self.kinds[1:])
         self.may_start = np.array([True, *opens, True])
         """For 0, 1, ... layers, whether a chunk may start after so many."""
-        self.sublayers = [part for kind in self.counts for part in kind]
+        self.sublayers = [part for kind in self.every_kind for part in kind]
         routed = [kind for kind in self.counts if kind.parameters(UNSPLIT).expert]
         self.has_experts = bool(routed)
         self.main_kinds = routed or list(self.counts)
@@ -51,17 +49,34 @@ class Stack:
         self.leading_layers = min(map(self.kinds.index, self.main_kinds))
         """The layers before the first main one."""
 
-    def _sublayer(self, registered: list[type[Sublayer]], layer: LayerTraits) -> Sublayer:
-        (claimed,) = filter(None, (kind.of(self.model, layer) for kind in registered))
-        return claimed
+    def _kind(self, layer: LayerTraits) -> LayerKind:
+        def claims(registered: list[type[Sublayer]]) -> list[Sublayer]:
+            return list(filter(None, (kind.of(self.model, layer) for kind in registered)))
+
+        mixers, feed_forwards = claims(blocks.MIXERS), claims(blocks.FEED_FORWARDS)
+        if (len(mixers), len(feed_forwards)) != (bool(layer.mixer), layer.feed_forward):
+            raise RuntimeError(f"each block of {layer} must be claimed by exactly one kind")
+        return LayerKind((*mixers, *feed_forwards, *claims(blocks.CONNECTIONS)))
 
     def end_parameters(
-        self, layout: Layout, vocab: int, seq_len: int, apart: bool
+        self, layout: Layout, vocab: int, training: Training, apart: bool
     ) -> tuple[Parameters, Parameters]:
-        """The embedding's and the head's on one GPU, when they share a rank or are `apart`."""
-        first = ends.embedding_parameters(self.model, vocab, seq_len, layout.tp)
-        layer, copied = self.kinds[-1].parameters(layout), first if apart else None
-        return first, ends.head_parameters(self.model, vocab, layout.tp, layer, copied)
+        """What comes before the layers and after them on one GPU, when the two share a rank or are
+        `apart`."""
+        model, lora = self.model, training.lora
+        first = ends.embedding_parameters(model, vocab, training.seq_len, layout.tp)
+        last = ends.head_parameters(model, vocab, layout.tp, first if apart else None)
+        if lora:
+            first, last = first.frozen(), last.frozen()
+        predicting = (kind.parameters(layout, lora) for kind in self.mtp_kinds)
+        last += sum(predicting, Parameters()) * ends.mtp_copies(model)
+        encoder = Encoder.of(model, training)
+        return (first + encoder.parameters(layout) if encoder else first), last
+
+    def at_starts(self, cuts: Ints) -> Ints:
+        """Each cut where no stage may start moves back to where one may."""
+        starts = np.flatnonzero(self.may_start)
+        return np.asarray(starts[np.searchsorted(starts, cuts, side="right") - 1])
 
     @functools.cached_property
     def tp_widths(self) -> dict[str, int]:
@@ -99,25 +114,37 @@ def stack_of(model: Model) -> Stack:
 
 
 def count_parameters(model: Model, seq_len: int = 0) -> int:
-    """The model's own count: every tensor once, and the vocabulary unpadded."""
-    stack = stack_of(model)
-    built = sum(stack.end_parameters(UNSPLIT, model.vocab, seq_len, apart=False), Parameters())
+    """The language model's own count: every tensor once, and the vocabulary unpadded."""
+    stack, training = stack_of(model), Training.model_construct(seq_len=seq_len, global_batch=1)
+    built = sum(stack.end_parameters(UNSPLIT, model.vocab, training, apart=False), Parameters())
     built = sum((kind.parameters(UNSPLIT) * n for kind, n in stack.counts.items()), built)
     # The trainer builds neither norms after the sublayers, nor one norm that serves both.
-    norms = 2 * model.post_norms - (model.parallel_attention == "shared_norm")
+    shared, norm = model.parallel_attention == "shared_norm", norm_parameters(model, model.hidden)
     unbuilt = (
-        norms * norm_parameters(model, model.hidden) + sum(p.unbuilt_parameters() for p in kind)
-        for kind in stack.kinds + stack.kinds[-1:] * model.mtp_layers
+        (kind.normed * model.post_norms - shared) * norm + sum(p.unbuilt_parameters() for p in kind)
+        for kind in stack.kinds + stack.mtp_kinds * ends.mtp_copies(model)
     )
     return int(built.held) + sum(unbuilt)
 
 
-def flops_per_token(model: Model, seq_len: int) -> float:
+def count_text_parameters(model: Model, seq_len: int = 0) -> int:
+    """The same without prediction layers."""
+    return count_parameters(model.model_copy(update={"mtp_layers": 0}), seq_len)
+
+
+def count_vision_parameters(model: Model) -> int:
+    training = Training(seq_len=1, global_batch=1, vision=Images())
+    encoder = Encoder.of(model, training)
+    return int(encoder.parameters(UNSPLIT).held) if encoder else 0
+
+
+def flops_per_token(model: Model, training: Training) -> float:
     """The numerator of MFU: forward and backward, with causal attention and no recompute."""
-    stack = stack_of(model)
-    each = {kind: kind.flops_per_token(seq_len) for kind in stack.counts}
-    head = ends.head_flops_per_token(model, each[stack.kinds[-1]])
-    return PASSES * (sum(each[kind] for kind in stack.kinds) + head)
+    stack, encoder = stack_of(model), Encoder.of(model, training)
+    kinds = stack.counts + Counter(stack.mtp_kinds * model.mtp_layers)
+    flops = sum(count * kind.flops_per_token(training) for kind, count in kinds.items())
+    flops += weight_passes(training) * ends.head_flops_per_token(model)
+    return flops + (encoder.flops_per_sequence() / training.seq_len if encoder else 0)
 
 
 RULES = Rules()
@@ -141,6 +168,24 @@ def quantized_widths_align(job: Job, layout: Layout, profile: Profile) -> str | 
     for name, width in stack_of(job.model).tp_widths.items():
         problem = problem or misaligned(job, name, width, layout.tp)
     return problem and f"{problem}; lower tp, or use bf16"
+
+
+@RULES.reading()
+def lora_finds_its_targets(job: Job, layout: Layout, profile: Profile) -> str | None:
+    lora, parts = job.training.lora, stack_of(job.model).sublayers
+    held = dict.fromkeys(name for part in parts for name in part.lora_targets())
+    if lora is None or any(name in held for name in lora.targets):
+        return None
+    return f"the model has none of training.lora's targets; name some of {', '.join(held)}"
+
+
+@RULES.reading("tp")
+def tp_divides_lora_rank(job: Job, layout: Layout, profile: Profile) -> str | None:
+    lora = job.training.lora
+    if lora is None or lora.rank % layout.tp == 0:
+        return None
+    fix = f"use one of {some_divisors(lora.rank)}"
+    return f"tp {layout.tp} does not divide the adapters' rank {lora.rank}; {fix}"
 
 
 @RULES.reading("stage_layers")

@@ -9,14 +9,16 @@ from placer.cost.state import Parameters
 from placer.spec.layout import Layout, RecomputeModule
 from placer.spec.model import LayerTraits, Model
 from placer.spec.rules import Rule
-from placer.spec.training import Training
+from placer.spec.training import Lora, LoraTarget, Training
 
 UNSPLIT = Layout.model_construct(stage_layers=[])
 """The layout in which one GPU holds everything."""
+PASSES = 3
+"""The backward pass has two products for each one of the forward pass."""
 
 
 class Sublayer(ABC):
-    """Half of a layer, without the norm before it and the residual after it."""
+    """One block of a layer, without the norm before it and the residual after it."""
 
     example_keys: ClassVar[Mapping[str, Any]] = {}
     """Model keys that give a small model this kind. The tests of every kind start from them."""
@@ -32,6 +34,8 @@ class Sublayer(ABC):
     bare_norm: ClassVar[bool] = False
     """Whether the norm before it stands alone. One fused into a linear layer cannot be
     recomputed."""
+    has_norm: ClassVar[bool] = True
+    """False for what has no norm and no residual of its own."""
     opens_stage = True
     """False if it reads something that the layer before it leaves, so that no cut may part them."""
 
@@ -55,9 +59,26 @@ class Sublayer(ABC):
     def tp_widths(self) -> dict[str, int]:
         """The sides of its weight matrices that tensor parallelism splits, by name."""
 
-    def flops_per_token(self, seq_len: int) -> float:
-        """Forward FLOPs. Each parameter that a token meets is one multiply and one add."""
-        return 2 * self.parameters(UNSPLIT).held
+    def lora_targets(self) -> dict[LoraTarget, int]:
+        """The linear layers that may get an adapter, each with its inputs plus its outputs."""
+        return {}
+
+    def adapters(self, layout: Layout, lora: Lora) -> Parameters:
+        """Its adapters' parameters on one GPU."""
+        return Parameters.all_trained(adapter_parameters(self.lora_targets(), lora, layout.tp))
+
+    def flops_per_token(self, training: Training) -> float:
+        """Forward and backward. Each parameter that a token meets is one multiply and one add."""
+        weights = weight_passes(training) * 2 * self.met_parameters()
+        return weights + PASSES * self.mixing_flops(training.attended_len)
+
+    def met_parameters(self) -> float:
+        """Those that one token meets."""
+        return self.parameters(UNSPLIT).held
+
+    def mixing_flops(self, seq_len: int) -> float:
+        """A token's forward FLOPs with other tokens, and not with weights."""
+        return 0.0
 
     def distinct_weights(self, layout: Layout) -> float:
         """The parameters in one weight of each shape."""
@@ -91,6 +112,15 @@ class Sublayer(ABC):
     def buffer_bytes(self, ops: Operations) -> float:
         """Memory that all layers of this kind share, and that is never freed."""
         return 0.0
+
+
+def weight_passes(training: Training) -> int:
+    """A frozen weight has no product for its own gradient."""
+    return PASSES - bool(training.lora)
+
+
+def adapter_parameters(targets: Mapping[LoraTarget, int], lora: Lora, ways: int) -> int:
+    return sum(lora.rank * sides // ways for name, sides in targets.items() if name in lora.targets)
 
 
 def norm_parameters(model: Model, width: int) -> int:

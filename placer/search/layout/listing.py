@@ -27,13 +27,7 @@ def promising(splits: Splits) -> Ints:
         found += (_by_table(splits, evenly) for evenly in (False, True))
     elif isinstance(splits, InterleavedSplits):
         found += _in_rows(splits)
-    return _at_starts(splits, found)
-
-
-def _at_starts(splits: Splits, found: list[list[int]]) -> Ints:
-    """A cut where no stage may start moves back to where one may."""
-    starts = np.flatnonzero(splits.stack.may_start)
-    return np.asarray(starts[np.searchsorted(starts, as_cuts(found), side="right") - 1])
+    return splits.stack.at_starts(as_cuts(found))
 
 
 def _by_table(splits: FlatSplits, evenly: bool) -> list[int]:
@@ -91,7 +85,7 @@ def lighter_first_rows(splits: Splits, split: list[int]) -> Ints:
                 own[0] -= 1
                 own[len(own) - 1 - own[:0:-1].argmin()] += 1
         found.append(rows.ravel().tolist())
-    return _at_starts(splits, found)
+    return splits.stack.at_starts(as_cuts(found))
 
 
 def neighbours(split: Sequence[int], pp: int) -> Ints:

@@ -25,7 +25,7 @@ MOST_NEIGHBOURS, PRICED_NEIGHBOURS, PRICED_PROMISING = 128, 6, 2
 def neighbours(scope: Scope, layout: Layout) -> list[Branch]:
     """Whole layouts that differ from this one by a layer moved, and might be quicker."""
     cost = scope.cost
-    count = (layout.recompute_layers or cost.job.model.layers) * (layout.recompute == "full")
+    count = layout.recomputed(cost.job.model.layers)
     schedule = cost.schedule(layout, layout.vpp)
     splits = Splits.of(cost.capacity(layout, layout), schedule, count, count)
     return Chooser(scope, splits, layout).neighbours()
@@ -135,7 +135,11 @@ class Chooser:
         self, split: Sequence[int], count: int, path_s: float | None = None
     ) -> Branch | None:
         layout = self._fitting(split, count)
-        return self._alone(layout, path_s)[0] if layout else None
+        if layout is None:
+            return None
+        # A count that covers this split becomes all layers, and then the ends are recomputed too.
+        is_priced = layout.recomputed(self.splits.layers) <= count
+        return self._alone(layout, path_s if is_priced else None)[0]
 
     def _fitting(self, split: Sequence[int], count: int) -> Layout | None:
         layout, blocks = (

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 
-from placer.cost.blocks import SUBLAYERS, stack
-from placer.cost.kernels import OPERAND_BYTES
+from placer.cost.blocks import SUBLAYERS, stack, vision
+from placer.cost.kernels import operand_bytes
 from placer.cost.model import Conventions
 from placer.cost.schedule import Interleaved, OneFOneB, Schedule
 from placer.cost.state import ParameterBytes
@@ -24,6 +24,7 @@ VOCAB_MULTIPLE = 128
 RULES = [
     *(rule for kind in SUBLAYERS for rule in kind.rules),
     *stack.RULES,
+    *vision.RULES,
     *any_trainer.RULES,
     *megatron.RULES,
 ]
@@ -40,7 +41,7 @@ def conventions(
     return Conventions(
         rules=rules_on(fabric),
         values={
-            "cp_comm": ("p2p", "a2a"),
+            "cp_comm": stack.stack_of(job.model).choices("cp_comm"),
             "dispatcher": ("alltoall", "allgather", *libraries),
             "sharding": ("optimizer", "none", "fsdp"),
             "rank_order": (DP_THEN_PP, PP_THEN_DP),
@@ -78,14 +79,22 @@ def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterByte
     weight = gathered = 2.0
     if training.quantized:
         # Only Blackwell multiplies a per-tensor fp8 weight both ways without a second copy.
-        once = training.precision == "fp8" and profile.gpu.compute_capability >= 100
-        weight = OPERAND_BYTES[training.precision] * (1 if once else 2)
+        per_tensor = training.precision == "fp8" and training.fp8_recipe != "blockwise"
+        once = per_tensor and profile.gpu.compute_capability >= 100
+        weight = operand_bytes(training) * (1 if once else 2)
         if not quantized_gather(training, layout, job.megatron_release):
             weight += 2
         elif training.precision != "mxfp8":  # whose weights are gathered in bf16, then cast
-            gathered = OPERAND_BYTES[training.precision]
+            gathered = operand_bytes(training)
     moments = 4 if training.optimizer_dtype == "bf16" else 8
+    copy = 4 if gradient == 2 else 0
+    if training.optimizer == "muon":
+        return ParameterBytes(weight, gradient, 8, gathered, copy, table_optimizer=4)
+    if share := training.optimizer_offload:
+        # PyTorch's Adam runs on both sides, in fp32. The host also holds the gradients.
+        kept = 1 - share
+        return ParameterBytes(weight, gradient, 12 * kept, gathered, copy * kept, host=16 * share)
     if training.optimizer_dtype == "bf16" and training.param_remainders and not training.quantized:
         # Transformer Engine's Adam then owns the master weights, and reads gradients in place.
         return ParameterBytes(weight, gradient, moments + 2, gathered, 0)
-    return ParameterBytes(weight, gradient, moments + 4, gathered, 4 if gradient == 2 else 0)
+    return ParameterBytes(weight, gradient, moments + 4, gathered, copy)

@@ -101,7 +101,7 @@ def test_a_users_own_flag_may_change_what_costs_nothing():
         ({"moe": {"group_top_k": None}}, "go together"),
         ({"moe": {"groups": 7, "group_top_k": 2}}, "must divide the 256 experts"),
         ({"moe": {"groups": 128, "group_top_k": 2}}, "cannot go to 8 experts in 2 of 128 groups"),
-        ({"glu_limit": 7}, "only with a gated quick_gelu"),
+        ({"glu_offset": 1}, "only with a gated quick_gelu"),
         ({"attention_sinks": True}, "other than mla"),
     ],
 )

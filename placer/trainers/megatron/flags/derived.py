@@ -103,12 +103,15 @@ def _layers(count: int) -> str:
 def recompute_method(run: Run) -> str | None:
     if run.layout.recompute != "full":
         return None
-    return "uniform" if run.layout.recompute_layers is None else "block"
+    layers = run.model.layers
+    return "uniform" if run.layout.recomputed(layers) == layers else "block"
 
 
 def recompute_layers(run: Run) -> int | None:
     """Under `uniform`, the layers in a checkpoint; under `block`, those recomputed in a chunk."""
-    return (run.layout.recompute_layers or 1) if run.layout.recompute == "full" else None
+    return (
+        1 if recompute_method(run) == "uniform" else run.layout.recomputed(run.model.layers) or None
+    )
 
 
 def bucket_parameters(run: Run) -> int:

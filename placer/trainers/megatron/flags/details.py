@@ -19,8 +19,10 @@ _VARIATIONS: dict[Variation, str] = {
     "attention_scale": "scale of the attention scores",
     "local_rope": "separate RoPE in the windowed layers",
     "logit_softcap": "soft cap on logits",
+    "multimodal_rope": "RoPE over an image's rows and columns",
     "other_rope_scaling": "kind of RoPE scaling",
     "scaled_embeddings": "embeddings scaled by the root of the hidden size",
+    "scaled_residuals": "factor on each block's output",
 }
 
 
