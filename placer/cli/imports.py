@@ -29,7 +29,7 @@ def import_model(
 
     With --seq-len and --global-batch it has a `training` section too, and solves as it stands.
     """
-    from placer.cost.blocks.stack import count_parameters
+    from placer.cost.blocks.stack import count_parameters, count_text_parameters
     from placer.report.model_yaml import model_yaml
 
     imported, training = placer.import_model(config), None
@@ -42,6 +42,7 @@ def import_model(
     answer: dict[str, Any] = {
         "model": imported.model.model_dump(mode="json"),
         "parameters": count_parameters(imported.model),
+        "text_parameters": count_text_parameters(imported.model),
         "notes": imported.notes,
     }
     if training is not None:

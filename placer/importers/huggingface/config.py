@@ -2,9 +2,10 @@
 
 import contextlib
 import difflib
+import functools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,11 +26,22 @@ _SYNONYMS = {
     "num_kv_heads": ("n_head_kv",),
     "max_position_embeddings": ("n_positions",),
     "num_experts": ("num_local_experts", "n_routed_experts"),
-    "num_experts_per_tok": ("experts_per_token",),
+    "num_experts_per_tok": ("experts_per_token", "num_experts_per_token"),
+    "n_shared_experts": ("num_shared_experts",),
+    "n_group": ("num_expert_group",),
+    "norm_topk_prob": ("moe_renormalize",),
+    "scoring_func": ("moe_router_activation_func",),
+    "layer_types": ("layers_block_type",),
+    "n_groups": ("mamba_n_groups", "mamba_num_groups"),
+    "ssm_state_size": ("mamba_state_dim",),
+    "no_rope_layer_interval": ("nope_layer_interval",),
+    "conv_kernel": ("mamba_d_conv",),
+    "use_conv_bias": ("mamba_conv_bias",),
+    "in_channels": ("in_chans", "num_channels"),
     "sliding_window_pattern": ("_sliding_window_pattern",),
 }
 _TYPO_LIKENESS = 0.92
-"""Above that of any two real keys, such as intermediate_size and moe_intermediate_size."""
+"""Above that of most pairs of real keys, such as intermediate_size and moe_intermediate_size."""
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
@@ -59,6 +71,16 @@ def is_config(data: Mapping[str, Any]) -> bool:
     return key_for(data, "model") is None and any(key_for(data, mark) for mark in marks)
 
 
+def with_synonyms(keys: Iterable[str]) -> set[str]:
+    return {name for key in keys for name in (key, *_SYNONYMS.get(key, ()))}
+
+
+class Size(int):
+    """A number that remembers its key, so that a clash in the model is blamed on that."""
+
+    refusal: Callable[[str], InputError]
+
+
 class Config:
     """One mapping of the file. A null is None even where the key has a default."""
 
@@ -66,6 +88,9 @@ class Config:
         self.defaults: Mapping[str, Any] = {}
         self.defaulted: dict[str, int] = {}
         """The sizes that were read, and that the file does not state."""
+        self.asked: set[str] = set()
+        """The keys that were looked for, in every spelling."""
+        self.notes: list[str] = []
         self._data, self._under = data, under
         self._written: dict[str, Any] = {}
         for key in data:
@@ -80,8 +105,16 @@ class Config:
             if (value := _or_none(self._data[written])) and value not in ("0", "false", "False")
         ]
 
+    def off_keys(self) -> list[str]:
+        """The keys that are false or 0."""
+        off = (False, "0", "false", "False")
+        return [key for key, written in self._written.items() if self._data[written] in off]
+
     def has(self, key: str) -> bool:
         return bool(self._spellings(key))
+
+    def raw(self, key: str) -> object:
+        return next((self._data[written] for written in self._spellings(key)), None)
 
     def size(self, key: str) -> int:
         if not (count := self.count(key)):
@@ -91,9 +124,13 @@ class Config:
 
     def count(self, key: str) -> int | None:
         count = self._read(key, _whole)
-        if count and not self.has(key):
+        if not count:
+            return count
+        if not self.has(key):
             self.defaulted[key] = count
-        return count
+        size = Size(count)
+        size.refusal = functools.partial(self.refusal, key)
+        return size
 
     def number(self, key: str) -> float | None:
         return self._read(key, _real)
@@ -103,6 +140,10 @@ class Config:
 
     def word(self, key: str) -> str | None:
         return self._read(key, _word)
+
+    def symbols(self, key: str) -> str:
+        """A string with one character for each layer."""
+        return self._read(key, _symbols) or ""
 
     def words(self, key: str) -> list[str]:
         return self._read(key, lambda items: list(map(_word, _listed(items)))) or []
@@ -124,8 +165,10 @@ class Config:
         return [self._written[name] for name in names if name in self._written]
 
     def _read(self, key: str, read: Callable[[Any], T]) -> T | None:
+        self.asked |= with_synonyms([key])
         if not (spellings := self._spellings(key)):
-            short = [name for name in self._written if abs(len(name) - len(key)) < 3]
+            strange = (name for name in self._written if name not in self.defaults)
+            short = [name for name in strange if abs(len(name) - len(key)) < 3]
             for typo in difflib.get_close_matches(key, short[:1000], 1, _TYPO_LIKENESS):
                 raise self.refusal(typo, f"unknown key; did you mean {key}?")
             return self.defaults.get(key)
@@ -170,6 +213,12 @@ def _word(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"write a word, not {shown(value)}")
     return folded(value)
+
+
+def _symbols(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"write a string with a symbol for each layer, not {shown(value)}")
+    return "".join(value.split()).upper()
 
 
 def _listed(value: Any) -> list[Any]:

@@ -4,27 +4,23 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from placer.cost.blocks.stack import count_parameters
+from placer.cost.blocks.stack import count_parameters, count_vision_parameters
+from placer.errors import InputError
 from placer.importers.files.located import LocatedDict, refusal, start_of
 from placer.importers.files.text import PathLike
 from placer.importers.files.validation import validated
-from placer.importers.huggingface.config import Config, is_config, read_model_file
-from placer.importers.huggingface.families import FAMILIES, OTHER_NAMES, TEXT_MODELS, ModelKeys
+from placer.importers.huggingface import families, hybrids, long_context, ordinary, other_keys
+from placer.importers.huggingface.config import Config, Size, is_config, read_model_file
+from placer.importers.huggingface.parts import ModelKeys, varied
+from placer.importers.huggingface.vision import MULTIMODAL, Multimodal
 from placer.spec.model import ImportedModel, Model
 from placer.spec.units import shown
 
-_READABLE = FAMILIES | OTHER_NAMES
-_UNPRICED = {
-    r"linear_(attn_config|num_\w+)": "linear attention",
-    r"hybrid_override_pattern|(mamba|ssm)_\w+|state_size": "Mamba (state-space) layers",
-    r"index_topk|blocksparse_\w+": "sparse attention",
-    r"attention_chunk_size": "chunked attention",
-    r"block_configs": "layers that each have their own shape",
-    r"is_encoder_decoder|add_cross_attention|cross_attention_layers": "cross-attention",
-    r"use_bidirectional_attention": "bidirectional attention",
-}
-"""Keys that give away what the cost model lacks, whatever the model_type."""
-_PRICED_LAYERS = ("full_attention", "sliding_attention")
+FAMILIES = families.FAMILIES | hybrids.FAMILIES | long_context.FAMILIES | ordinary.FAMILIES
+_READABLE = FAMILIES | families.OTHER_NAMES
+_NOT_DECODERS = re.compile(r"\w*(bert|electra|t5|bart|vit|clip|siglip|whisper)a?(_\w+)?")
+"""Types that may have no key but those of a decoder."""
+_MTP_KEYS = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules")
 
 
 def import_model(config: PathLike | Mapping[str, Any]) -> ImportedModel:
@@ -35,81 +31,109 @@ def import_model(config: PathLike | Mapping[str, Any]) -> ImportedModel:
             data, (), "this is not a Hugging Face config.json, which has a model_type; give that"
         )
     whole = Config(data)
-    text, model_type = _text_model(whole)
-    family = _READABLE[model_type]
-    text.defaults = family.defaults
-    keys = family.read(text)
-    _refuse_unread_experts(text, model_type, keys)
-    located = LocatedDict(start_of(data))
-    located.update(keys)
-    model = validated(Model, located)
+    outer_type = whole.word("model_type") or _type_of_class(whole)
+    text, multimodal = _text_model(whole, outer_type)
+    keys = _read_text(whole, text, outer_type, multimodal.text_type)
+    if multimodal.ties != "text" and whole.has("tie_word_embeddings"):
+        inner = multimodal.ties == "either" and keys["tied_embeddings"]
+        keys["tied_embeddings"] = inner or whole.switch("tie_word_embeddings")
+    defaulted = dict(text.defaulted)
+    if multimodal.encoder and (vision := whole.section("vision_config")):
+        vision.defaults = multimodal.defaults
+        keys["vision"] = multimodal.encoder(vision, keys["hidden"])
+        keys = varied(keys, multimodal_rope=multimodal.multimodal_rope)
+        defaulted |= {f"vision_config.{key}": size for key, size in vision.defaulted.items()}
+    model = _validated(keys, data)
     # By content, so that one model has one name wherever its file lies.
-    name = f"{model_type.removesuffix('_text')}-{_short(count_parameters(model))}"
-    return ImportedModel(model.model_copy(update={"name": name}), tuple(_notes(whole, text)))
+    stem = re.sub(r"[^a-z0-9_.]", "_", multimodal.text_type.removesuffix("_text"))[:64]
+    model = model.model_copy(update={"name": f"{stem}-{_short(count_parameters(model))}"})
+    return ImportedModel(model, tuple(_notes(whole, text, model, defaulted)))
 
 
-def _text_model(whole: Config) -> tuple[Config, str]:
-    """The mapping with the sizes, and a type that we read."""
+def _text_model(whole: Config, model_type: str) -> tuple[Config, Multimodal]:
+    """The mapping with the sizes, and what it is part of."""
     text = whole.section("text_config")
-    model_type = whole.word("model_type") or _type_of_class(whole)
-    for config in filter(None, (whole, text)):
-        _refuse_unpriced(config, model_type)
-    if model_type in TEXT_MODELS:
-        if text is None:
+    if model_type in MULTIMODAL:
+        # Qwen2-VL's files have the text model's sizes at the top.
+        if text is None and not whole.has("num_hidden_layers"):
             raise whole.refusal("text_config", "is missing; it holds the text model's sizes")
-        return text, TEXT_MODELS[model_type]
-    if model_type not in _READABLE:
-        # No near name is offered: qwen3_5 is not a misspelt qwen3.
-        raise whole.refusal(
-            "model_type",
-            f"{shown(model_type)} is not an architecture that placer knows. It reads "
-            f"{', '.join(sorted({*FAMILIES, *TEXT_MODELS, 'kimi_k2'}))}. For another decoder-only "
-            "transformer, write its sizes in a model.yaml",
-        )
-    return whole, model_type
+        return text or whole, MULTIMODAL[model_type]
+    if model_type in _READABLE or text is None:
+        return whole, Multimodal(model_type)
+    return text, Multimodal(text.word("model_type") or model_type)
 
 
 def _type_of_class(config: Config) -> str:
     """LlamaForCausalLM is a llama."""
     for name in config.words("architectures"):
-        for model_type in (*TEXT_MODELS, *FAMILIES):
-            if re.fullmatch(model_type.replace("_", "") + "(for.+|(lmhead)?model)", name):
+        for model_type in (*MULTIMODAL, *FAMILIES):
+            pattern = model_type.replace("_", "") + "(for.+|(lmhead)?model)"
+            if re.fullmatch(pattern, name.replace("_", "")):
                 return model_type
     raise config.refusal("model_type", "is missing; add it, since sizes do not tell the family")
 
 
-def _refuse_unpriced(config: Config, model_type: str) -> None:
-    found = [
-        (key, what)
-        for pattern, what in _UNPRICED.items()
-        for key in config.stated_keys()
-        if re.fullmatch(pattern, key)
-    ]
-    kinds = [kind for kind in config.words("layer_types") if kind not in _PRICED_LAYERS]
-    for key, what in [*found, *(("layer_types", f"{shown(kind)} layers") for kind in kinds[:1])]:
+def _read_text(whole: Config, text: Config, outer_type: str, model_type: str) -> ModelKeys:
+    """The text model's keys, once no key of the file speaks of another model."""
+    family = _READABLE.get(model_type, ordinary.UNKNOWN)
+    known, text.defaults = family.known_keys, family.defaults
+    for config in filter(None, (whole, whole.section("text_config") if text is whole else text)):
+        other_keys.refuse_other_blocks(config, outer_type, known)
+    if family is ordinary.UNKNOWN:
+        _refuse_encoders(text, model_type)
+        # transformers 4 ties the embeddings by default, and saves the key only if it is false.
+        if re.match(r"[34]\.", str(whole.raw("transformers_version"))):
+            text.defaults = {**text.defaults, "tie_word_embeddings": True}
+        other_keys.refuse_unknown_keys(text, model_type, known)
+    keys = family.read(text)
+    other_keys.refuse_unread_experts(text, model_type, known, keys)
+    if outer_type not in MULTIMODAL and text is not whole:
+        other_keys.refuse_unknown_keys(whole, outer_type, known | text.asked)
+    text.notes += other_keys.note_unread(text, model_type, known)
+    return keys
+
+
+def _refuse_encoders(config: Config, model_type: str) -> None:
+    masked = any(name.endswith("maskedlm") for name in config.words("architectures"))
+    if masked or _NOT_DECODERS.fullmatch(model_type[:80]):
         raise config.refusal(
-            key,
-            f"this {shown(model_type)} model has {what}, which placer cannot price; "
-            "it plans decoder-only transformers with full or sliding-window attention",
+            "model_type",
+            f"{shown(model_type)} is not an architecture that placer knows, nor a decoder-only "
+            "language model; give the config.json of one",
         )
 
 
-def _refuse_unread_experts(config: Config, model_type: str, keys: ModelKeys) -> None:
-    if "moe" not in keys and (config.count("num_experts") or 0) > 1:
-        raise config.refusal(
-            "num_experts",
-            f"a {model_type} model has no experts; correct model_type, or write `moe` in a "
-            "model.yaml",
+def _validated(keys: ModelKeys, data: Mapping[str, Any]) -> Model:
+    """A size that the model cannot have is blamed on the file's own key for it."""
+    located = LocatedDict(start_of(data))
+    located.update(keys)
+    try:
+        return validated(Model, located)
+    except InputError as error:
+        path, _, fault = (
+            str(error).splitlines()[0].removeprefix(f"{located.start}: ").partition(": ")
         )
+        value: Any = keys
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if isinstance(value, Size):
+            raise value.refusal(f"as the model's {path}: {fault}") from None
+        raise
 
 
-def _notes(whole: Config, config: Config) -> Iterator[str]:
-    if config is not whole:
+def _notes(whole: Config, text: Config, model: Model, defaulted: dict[str, int]) -> Iterator[str]:
+    if model.vision:
+        yield (
+            f"The vision encoder ({count_vision_parameters(model):,} parameters) is left out of "
+            "the count, and out of the price unless `training.vision` gives the images."
+        )
+    elif text is not whole or whole.has("vision_config"):
         yield "Only the text model is read: the vision encoder is neither counted nor priced."
-    if config.defaulted:
-        stated = ", ".join(f"{key} {value}" for key, value in config.defaulted.items())
+    yield from text.notes
+    if defaulted:
+        stated = ", ".join(f"{key} {value}" for key, value in defaulted.items())
         yield f"Not in the file, so taken from transformers' defaults: {stated}."
-    if mtp := config.count("num_nextn_predict_layers"):
+    if mtp := next(filter(None, map(text.count, _MTP_KEYS)), None):
         yield (
             "Multi-token prediction is left out, as it is from published counts; "
             f"to train with it, set `mtp_layers: {mtp}` under `model`."

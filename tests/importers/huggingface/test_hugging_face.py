@@ -49,9 +49,8 @@ def test_absent_keys_count_as_transformers_defaults(name):
 
 
 @needs_samples
-def test_nemotron_h_is_refused_as_a_mamba_hybrid():
-    with pytest.raises(InputError, match=r"'nemotron_h' model has Mamba"):
-        import_model(CONFIGS / "nemotron-h-56b.json")
+def test_nemotron_h_has_its_published_count():
+    assert count_parameters(import_model(CONFIGS / "nemotron-h-56b.json").model) == 56_324_350_464
 
 
 def test_falcons_first_release_reads_as_its_later_one():
@@ -152,7 +151,7 @@ SAVED = {
     "a comment before a dict": f"// ours\n{KEYS!r}",
     "comments after values": CLEAN.replace(",\n", ', // it\'s: "so"\n') + " // end",
     "block comments": "/* a\n * b: c\n */" + CLEAN.replace("512", "/* 256 */ 512"),
-    "odd values elsewhere": json.dumps(KEYS | {"a": [float("inf")], "b": "\U0001f917"}),
+    "odd values elsewhere": json.dumps(KEYS | {"_a": [float("inf")], "_b": "\U0001f917"}),
     "only the class": CLEAN.replace('"model_type": "mistral"', '"architectures": ["MistralModel"]'),
 }
 
