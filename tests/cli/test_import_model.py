@@ -7,6 +7,7 @@ from placer.importers.files.job import load_job
 from placer.importers.huggingface.model import import_model
 from tests.helpers.commands import example, run
 from tests.helpers.hugging_face import RELEASED, SMALL, config
+from tests.helpers.new_families import NEW
 
 MODEL, CLUSTER = example("llama3-8b-one-node")
 TRAINING = ("--seq-len", "1k", "--global-batch", "16")
@@ -22,9 +23,9 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("name", SMALL | RELEASED)
+@pytest.mark.parametrize("name", SMALL | RELEASED | NEW)
 def test_the_printed_yaml_loads_back_as_the_same_model(name, saved, tmp_path, capsys):
-    keys, count = (SMALL | RELEASED)[name]
+    keys, count, *_ = (SMALL | RELEASED | NEW)[name]
     printed = run(capsys, "import", "model", saved(keys), *TRAINING).out
     (tmp_path / "m.yaml").write_text(printed)
     assert f"# {count:,} parameters" in printed
@@ -43,6 +44,13 @@ def test_without_training_the_yaml_says_how_to_give_it(saved, tmp_path, capsys):
 def test_json_has_the_model_and_its_count(saved, capsys):
     answer = run(capsys, "import", "model", saved(), "--json").json()
     assert (answer["model"]["kv_heads"], answer["parameters"]) == (32, SMALL["llama"][1])
+
+
+def test_json_counts_leave_out_the_vision_encoder(saved, capsys):
+    keys, text, _ = NEW["qwen3_vl"]
+    answer = run(capsys, "import", "model", saved(keys), "--json").json()
+    assert (answer["parameters"], answer["text_parameters"]) == (text, text)
+    assert answer["model"]["vision"]["mergers"] == 3
 
 
 def test_solve_takes_a_config_directly(saved, capsys):

@@ -13,6 +13,7 @@ from placer.spec.model import Model
 from placer.spec.units import shown
 
 _FOLDER = Path(__file__).with_name("model_presets")
+_PUBLISHER = re.compile(r"^(meta-llama/(meta-)?|mistralai/|deepseek-ai/|qwen/|nvidia/(nvidia-)?)")
 
 
 def preset_names() -> list[str]:
@@ -41,6 +42,6 @@ def preset_keys(name: str) -> Mapping[str, Any]:
 
 def _bare(name: str) -> str:
     """One form for llama3-70b, Llama-3.1-70B and meta-llama/Meta-Llama-3.1-70B."""
-    name = re.sub(r"^(meta-llama/(meta-)?|mistralai/|deepseek-ai/|qwen/)", "", name.strip().lower())
+    name = _PUBLISHER.sub("", name.strip().lower())
     name = re.sub(r"[\s_-]", "", name.removesuffix("-v0.1"))
     return re.sub(r"^llama3\.?1", "llama3", name)

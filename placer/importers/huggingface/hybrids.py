@@ -189,7 +189,9 @@ def _kimi_symbols(config: Config, section: Config, layers: int) -> list[str]:
 
 # fmt: off
 _MAMBA_KEYS = ("layer_types conv_kernel use_conv_bias mamba_proj_bias mamba_expand "
-               "mamba_chunk_size num_experts num_experts_per_tok ")
+               "mamba_chunk_size use_mamba_kernels time_step_min time_step_max time_step_floor "
+               "time_step_limit time_step_rank mamba_dt_min mamba_dt_max mamba_dt_limit "
+               "mamba_dt_init_floor num_experts num_experts_per_tok ")
 _QWEN3_NEXT = families.LLAMA | {
     "num_key_value_heads": 2, "head_dim": 256, "partial_rotary_factor": 0.25,
     "attn_output_gate": True, "full_attention_interval": 4, "linear_conv_kernel_dim": 4,

@@ -175,7 +175,7 @@ FAMILIES = {
         "scoring_func": "sqrtsoftplus", "routed_scaling_factor": 1.5, "num_hash_layers": 3,
         "compress_rate_csa": 4, "compress_rate_hca": 128},
         "layer_types mlp_layer_types compress_ratios compress_rates qk_rope_head_dim hc_eps "
-        "hc_sinkhorn_iters"),
+        "hc_sinkhorn_iters intermediate_size"),
     "glm_moe_dsa": Family(_glm_dsa, _V32 | {
         "rms_norm_eps": 1e-5, "q_lora_rank": 2048, "qk_nope_head_dim": 192, "v_head_dim": 256,
         "n_group": 1, "topk_group": 1, "index_n_heads": 32, "index_skip_topk_offset": 2},

@@ -19,6 +19,10 @@ def _ordinary(config: Config) -> ModelKeys:
         raise config.refusal(
             "attn_type_list", "cannot price lightning attention; only 1, for full attention"
         )
+    if config.word("position_embedding_type") not in (None, "rope", "rotary"):
+        raise config.refusal(
+            "position_embedding_type", "only rope is read; describe the model in a model.yaml"
+        )
     if rotary := config.count("rotary_dim"):
         keys["rope_fraction"] = rotary / (keys["head_dim"] or keys["hidden"] / keys["heads"])
     return keys | {
@@ -88,7 +92,8 @@ _KEYS = " ".join((
     "qk_norm_type rope_scaling rope_parameters partial_rotary_factor rotary_dim sliding_window "
     "max_window_layers attn_type_list num_experts num_experts_per_tok moe_intermediate_size "
     "n_shared_experts first_k_dense_replace moe_layer_freq decoder_sparse_step mlp_only_layers "
-    "scoring_func topk_method routed_scaling_factor n_group topk_group use_routing_bias",
+    "scoring_func topk_method routed_scaling_factor n_group topk_group use_routing_bias "
+    "position_embedding_type",
     *_LAYER_NORM_KEYS, *_SHARED_WIDTH_KEYS))
 
 UNKNOWN = Family(_unknown, _DEFAULTS, _KEYS)

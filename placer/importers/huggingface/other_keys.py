@@ -10,9 +10,8 @@ from placer.spec.units import shown
 _BLOCKS = {
     r"linear_(attn|attention|num|key|value|conv|head)_\w+|(kda|gdn|lightning)_\w+"
     r"|full_attention_interval": "linear attention",
-    r"(mtp_)?hybrid_override_pattern|\w*(mamba|ssm)_\w+|use_mamba|state_size|d_state": (
-        "Mamba (state-space) layers"
-    ),
+    r"(mtp_)?hybrid_override_pattern|\w*(mamba|ssm)_\w+|use_mamba|state_size|d_state"
+    r"|time_step_\w+": "Mamba (state-space) layers",
     r"(hybrid_layer|layer|block)_pattern|block_types|attn_layer_\w+": "layers of several kinds",
     r"conv_(kernel|l_cache)\w*|d_conv": "convolutions",
     r"index(er)?_(topk|n_heads|head_dim|types)\w*|blocksparse_\w+|(dsa|sparse_attention)_\w+": (
@@ -31,17 +30,17 @@ _BLOCKS = {
 _HARMLESS = re.compile(
     # What the file is, and how a checkpoint is stored and run.
     r"_\w+|model_type|architectures|auto_map|\w*name_or_path|\w+_version|unsloth_\w+|\w*dtype"
-    r"|(quantization|compression)(_config)?|use_(cache|bfloat16|flash_att\w+|mamba_kernels)"
+    r"|(quantization|compression)(_config)?|use_(cache|bfloat16|flash_att\w+)"
     r"|torchscript|tf_legacy_loss|(attn|cache)_implementation|pretraining_tp|ep_size|is_decoder"
     r"|chunk_size_feed_forward|gradient_checkpointing|for_llm_compressor|is_llama_config|bf16|fp16"
-    r"|(moe_shared_expert_overlap|residual_in_fp32|reorder_and_upcast_attn|rope_interleaved?)"
+    r"|moe_shared_expert_overlap|residual_in_fp32|reorder_and_upcast_attn|rope_interleaved?"
     # Tokens, lengths and heads for other tasks.
     r"|\w+_token_(id|ids|index)|tokenizer_class|\w+_placeholder|ignore_index|n_ctx|seq_length"
     r"|\w*max_(position_embeddings|length|seq(uence)?_len(gth)?)|n_positions|initial_context_length"
     r"|id2label|label2id|num_labels|problem_type|finetuning_task|task_specific_params|summary_\w+"
     # Training settings.
-    r"|\w*(dropout|pdrop)(_prob|_rate)?|initializer_range|init_(std|method)|time_step_\w+"
-    r"|mamba_dt_(min|max|limit|init_floor)|rescale_prenorm_residual|\w*(aux|z)_loss\w*|seq_aux"
+    r"|\w*(dropout|pdrop)(_prob|_rate)?|initializer_range|init_(std|method)"
+    r"|rescale_prenorm_residual|\w*(aux|z)_loss\w*|seq_aux"
     r"|router_jitter_noise|output_(attentions|hidden_states|scores|router_logits|past)"
     # Generation.
     r"|return_dict\w*|do_sample|temperature|top_k|top_p|typical_p|min_length|early_stopping|prefix"
