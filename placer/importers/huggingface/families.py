@@ -219,7 +219,7 @@ FAMILIES = {
     "deepseek_v2": Family(deepseek, LLAMA | MLA | {
         "n_shared_experts": 2, "topk_method": "greedy"}, "qk_head_dim"),
     "deepseek_v3": Family(deepseek, DEEPSEEK_V3, "qk_head_dim"),
-    "falcon": Family(_falcon, _FALCON),
+    "falcon": Family(_falcon, _FALCON, "num_kv_heads num_key_value_heads"),
     "gemma": Family(_gemma, _GEMMA | {"num_key_value_heads": 16}),
     "gemma2": Family(_gemma2, _GEMMA2 | {
         "sliding_window_pattern": 2, "attn_logit_softcapping": 50, "final_logit_softcapping": 30},

@@ -133,7 +133,7 @@ def _qwen3_5(config: Config, ffn_key: str = "intermediate_size") -> ModelKeys:
             "conv_width": config.size("linear_conv_kernel_dim"),
         }
     if symbols[-1] != ATTENTION:  # A prediction layer has attention, whatever comes before it.
-        keys["mtp_pattern"] = ATTENTION + (EXPERTS if config.has("num_experts") else MLP)
+        keys["mtp_pattern"] = ATTENTION + MLP
     parts.require(config, "prediction layers", mtp_use_dedicated_embeddings=False)
     return keys | {
         "mixers": parts.mixers(symbols),
@@ -147,6 +147,8 @@ def _qwen3_next(config: Config) -> ModelKeys:
     # Qwen3.5's MoE configs have no dense width, since no layer is dense.
     keys = _qwen3_5(config, "moe_" * (not config.has("intermediate_size")) + "intermediate_size")
     moe = families.qwen_experts(config, keys["layers"])
+    if moe and "mtp_pattern" in keys:
+        keys["mtp_pattern"] = ATTENTION + EXPERTS
     return keys | {"moe": families.with_gated_shared_expert(config, moe)}
 
 

@@ -32,6 +32,11 @@ def _ordinary(config: Config) -> ModelKeys:
     }
 
 
+def _minimax_m2(config: Config) -> ModelKeys:
+    config.notes.append("Its keys are those of an ordinary decoder, and it is read as one.")
+    return _ordinary(config)
+
+
 def _unknown(config: Config) -> ModelKeys:
     """No key says whether the MLP has a gate, so it is as in most models with this activation."""
     keys = _ordinary(config)
@@ -98,7 +103,7 @@ _KEYS = " ".join((
 
 UNKNOWN = Family(_unknown, _DEFAULTS, _KEYS)
 FAMILIES = {
-    "minimax_m2": Family(_ordinary, _DEFAULTS | {
+    "minimax_m2": Family(_minimax_m2, _DEFAULTS | {
         "num_key_value_heads": 8, "head_dim": 128, "rope_theta": 5e6, "use_qk_norm": True,
         "qk_norm_type": "per_layer", "scoring_func": "sigmoid", "use_routing_bias": True}, _KEYS),
 }

@@ -110,7 +110,8 @@ def refuse_unread_experts(
 def note_unread(config: Config, model_type: str, known: Collection[str]) -> list[str]:
     """transformers' class ignores these too, but a repository's own code may not."""
     keys = _unexplained(config.stated_keys(), {*known, *config.asked})
-    return [f"Not read, since a {model_type} model has no such key: {_listed(keys)}."] * bool(keys)
+    note = f"Keys that this {model_type} model has no use for, and that are not read"
+    return [f"{note}: {_listed(keys)}."] if keys else []
 
 
 def _unexplained(keys: list[str], known: Collection[str]) -> list[str]:

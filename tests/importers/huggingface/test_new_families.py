@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from placer.cost.blocks.stack import count_parameters, count_vision_parameters
 from placer.errors import InputError
+from placer.importers.files.job import load_job
 from placer.importers.huggingface.model import FAMILIES, import_model
 from placer.importers.huggingface.vision import MULTIMODAL
+from placer.report.model_yaml import model_yaml
 from tests.helpers.hugging_face import SMALL, config, experts
 from tests.helpers.new_families import KDA, NEW, VIT, nemotron, with_images
 from tests.helpers.paths import ROOT, SAMPLES
@@ -39,6 +41,14 @@ def test_a_sample_has_its_reported_counts(row):
     if mtp := int(row["mtp"]):
         predicting = model.model_copy(update={"mtp_layers": 1})
         assert count_parameters(predicting) - count_parameters(model) == mtp
+
+
+@pytest.mark.parametrize("row", ROWS, ids=[row["file"] for row in ROWS])
+def test_a_sample_loads_alike_from_its_config_and_its_yaml(row, tmp_path):
+    imported = import_model(FOLDER / row["file"])
+    (tmp_path / "m.yaml").write_text(model_yaml(imported, None))
+    for file in (FOLDER / row["file"], tmp_path / "m.yaml"):
+        assert load_job(file, seq_len=4096, global_batch=8).model == imported.model
 
 
 @pytest.mark.parametrize("name", NEW)

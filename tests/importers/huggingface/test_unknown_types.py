@@ -98,7 +98,7 @@ def test_an_unknown_type_is_refused_by_any_key_that_may_matter(keys):
 def test_a_known_type_notes_the_keys_that_it_does_not_read():
     model, notes = import_model(config("llama", **HARMLESS | {"loops": 4, "sliding_window": 8}))
     assert model == import_model(config("llama")).model
-    assert notes == ("Not read, since a llama model has no such key: sliding_window, loops.",)
+    assert len(notes) == 1 and notes[0].endswith("are not read: sliding_window, loops.")
 
 
 def test_experts_that_a_family_lacks_are_refused():
