@@ -45,3 +45,20 @@ def test_128k_tokens_call_for_context_parallelism():
 def test_on_the_fragmented_cluster_the_node_order_pays():
     plan = placer.solve(*example("fragmented"), nodes=32, top=1)
     assert plan.estimate.step_s < 0.98 * plan.placement.default_order_step_s
+
+
+def test_70b_fits_one_node_with_lora_though_its_full_state_would_not():
+    plan = placer.solve(*example("llama3-70b-lora"), top=1)
+    # Full training keeps 18 bytes a parameter, on 8 GPUs of 80 GiB.
+    assert plan.layout.gpus == 8 and plan.estimate.fits and 18 * plan.parameters > 8 * 80 * 2**30
+
+
+def test_the_vision_encoder_takes_layers_from_the_first_stage():
+    model, cluster = example("qwen3-vl-8b-h100")
+    seeing = load_job(model)
+    blind = {"model": seeing.model, "training": {"seq_len": 4096, "global_batch": 256}}
+    first, without = (
+        placer.solve(job, cluster, layout={"pp": 2, "vpp": 1}, top=1).layout.stage_layers[0]
+        for job in (seeing, blind)
+    )
+    assert first < without

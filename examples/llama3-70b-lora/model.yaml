@@ -1,0 +1,8 @@
+# yaml-language-server: $schema=../../schemas/model.schema.json
+# Fine-tuning on one server: LoRA adapters on frozen weights, with packed documents.
+model: llama3-70b
+training:
+  seq_len: 4096
+  global_batch: 32
+  document_len: 1024  # the sum of the documents' squared lengths over the sum of their lengths
+  lora: {rank: 32}    # on attention's and the MLP's projections, unless `targets` says otherwise

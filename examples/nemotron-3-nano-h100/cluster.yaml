@@ -1,0 +1,3 @@
+# yaml-language-server: $schema=../../schemas/cluster.schema.json
+profile: hgx-h100
+nodes: gpu[01-04]
