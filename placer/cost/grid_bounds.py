@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placer.cost import gradients
+from placer.cost.blocks.layer import LayerKind
 from placer.cost.blocks.sublayer import UNSPLIT
+from placer.cost.blocks.typical import Typical
 from placer.cost.collectives import LARGE_BYTES
 from placer.cost.layer_bounds import LayerBounds, MicrobatchBound
 from placer.cost.memory import BACKWARD_SHARE, least_buffer_bytes
-from placer.cost.model import CostModel
 from placer.cost.pipeline import NEVER_S, RECOMPUTE_FACTOR, SLACK, Family
 from placer.cost.schedule import (
     Floats,
@@ -53,21 +54,18 @@ class Grids(NamedTuple):
 
 
 class GridBounds:
-    """What a job's grids share: the parameters of a main layer, and the speed of the links."""
+    """What a job's grids share: the parameters of a typical layer, and the speed of the links."""
 
     def __init__(
         self,
-        cost: CostModel,
+        layers: LayerBounds,
         expert_choices: Sequence[Layout],
-        recomputes: Sequence[frozenset[str]],
         leaves: Leaves | None,
+        typical: Typical,
     ) -> None:
-        self.cost, self.stack, self._leaves = cost, cost.stack, leaves
-        self.layers = LayerBounds(cost, expert_choices, recomputes)
+        self.layers, self.cost, self.typical, self._leaves = layers, layers.cost, typical, leaves
         self.expert_gpus = np.array([each.etp * each.ep for each in expert_choices])
-        self._lora = lora = cost.job.training.lora
-        shares = [[k.parameters(e, lora) for e in expert_choices] for k in self.stack.main_kinds]
-        self.expert = np.min([[(p.expert, p.trained_expert) for p in k] for k in shares], axis=0).T
+        self.expert = np.array([self._parameters(each)[2:] for each in expert_choices]).T
         """Held and trained, under each choice of experts."""
         self.dense = functools.cache(self._dense)
         self.s_per_parameter = functools.cache(self._s_per_parameter)
@@ -83,7 +81,7 @@ class GridBounds:
 
     def by_traffic_s(self, layout: Layout, grids: Grids, exposed_s: Any) -> Floats:
         """The exposed time inside layers. A critical path has at least an even share of them."""
-        passes = self.stack.main_layers / grids.pp * self.microbatches(layout, grids)
+        passes = self.typical.layers / grids.pp * self.microbatches(layout, grids)
         return np.asarray(SLACK * passes * exposed_s)
 
     def divides(self, layout: Layout, grids: Grids) -> Bools:
@@ -91,7 +89,7 @@ class GridBounds:
         return np.asarray(grids.dp * (layout.tp * layout.cp) % self.expert_gpus[:, None] == 0)
 
     def state_bytes(self, layout: Layout, grids: Grids, choice: Any, fsdp: Any) -> Floats:
-        """The least state of a main layer on one GPU. Only `fsdp` shards weights and gradients."""
+        """The least state of a typical layer on a GPU. Only `fsdp` shards weights and gradients."""
         dense, expert = self.dense(layout.tp), self.expert[:, choice]
         dense = dense.reshape(2, *[1] * (expert.ndim - 1))
         own = (dense + expert * self.expert_gpus[choice] / layout.tp) / (grids.dp * layout.cp)
@@ -102,13 +100,13 @@ class GridBounds:
     def has_room(
         self, layout: Layout, grids: Grids, state_bytes: Floats, saved_bytes: Any = 0.0
     ) -> Bools:
-        """Whether the main layers fit if each keeps only its input, split over TP, beside one
+        """Whether the typical layers fit if each keeps only its input, split over TP, beside one
         layer's backward pass. `saved_bytes` is what a layer saves with no recompute."""
         cost, pp = self.cost, grids.pp
         tokens = cost.job.training.seq_len * layout.micro_batch / (layout.tp * layout.cp)
         kept_bytes = 2 * tokens * cost.job.model.hidden
         room_bytes = cost.limit_bytes - BACKWARD_SHARE * saved_bytes
-        if len(self.stack.counts) == 1:
+        if len(cost.stack.counts) == 1:
             room_bytes -= np.maximum(0.0, saved_bytes - kept_bytes)
         # From the last rank up, 1, 2, ... microbatches wait. An integral bounds the sum over ranks.
         waiting = np.minimum(pp, self.microbatches(layout, grids))
@@ -116,19 +114,25 @@ class GridBounds:
         per_byte = 1 / last_bytes + np.log(first_bytes / last_bytes) / kept_bytes
         held = room_bytes * (per_byte + (pp - waiting) / first_bytes)
         fullest_fits = self.fullest(pp) * last_bytes <= room_bytes
-        return np.asarray(fullest_fits & (held >= self.stack.main_layers))
+        return np.asarray(fullest_fits & (held >= self.typical.layers))
 
     def microbatches(self, layout: Layout, grids: Grids) -> Floats:
         return np.asarray(self.cost.job.training.global_batch / layout.micro_batch / grids.dp)
 
     def fullest(self, pp: Ints) -> Floats:
-        """The main layers on the rank with the most."""
-        return np.asarray(np.ceil(self.stack.main_layers / pp))
+        return np.asarray(self.typical.fullest(pp))
 
     def _dense(self, tp: int) -> Floats:
-        layout = UNSPLIT.model_copy(update={"tp": tp})
-        shares = [kind.parameters(layout, self._lora) for kind in self.stack.main_kinds]
-        return np.asarray(np.min([(each.dense, each.trained_dense) for each in shares], axis=0))
+        return self._parameters(UNSPLIT.model_copy(update={"tp": tp}))[:2]
+
+    def _parameters(self, layout: Layout) -> Floats:
+        """A typical layer's dense ones, held and trained, and then its experts'."""
+
+        def of(kind: LayerKind) -> Floats:
+            own = kind.parameters(layout, self.cost.job.training.lora)
+            return np.array([own.dense, own.trained_dense, own.expert, own.trained_expert])
+
+        return np.asarray(self.typical.least(of))
 
     def _s_per_parameter(self, group: GroupName, stride: int, ranks: int) -> tuple[float, float]:
         """A trained parameter's traffic on the best route: in a step, and in each FSDP pass."""
@@ -186,7 +190,8 @@ class Rows:
     def __init__(
         self, bounds: GridBounds, layout: Layout, each: MicrobatchBound, grids: Grids
     ) -> None:
-        self._bounds, self._cost, self._layout = bounds, bounds.cost, layout
+        self._bounds, self._cost, self.layout = bounds, bounds.cost, layout
+        self.typical = bounds.typical
         alone = np.flatnonzero(grids.pp == 1)
         picks = np.append(np.arange(len(grids.pp)), alone)
         choice, column = np.nonzero(bounds.divides(layout, grids)[:, picks])
@@ -208,13 +213,13 @@ class Rows:
             path_s = least_flat_path_s(pp, m, each.total_s, rank_s)
         else:
             path = likely_interleaved_path_s if family == "likely" else least_interleaved_path_s
-            path_s = path(pp, m, each.total_s, rank_s, each.layer_s)
+            path_s = path(pp, m, each.total_s, rank_s, self.typical.grain * each.layer_s)
         tuning, (blocking, steady) = cost.links.tuning, schedule.sends
         share = np.where(self.fsdp, 1, np.minimum(1, (1 if family == "flat" else pp) / m))
-        passes, gpus = m / pp, pp * self.grids.dp * (self._layout.tp * self._layout.cp)
-        added_s = passes * cost.stack.main_layers * each.hidden_s * pp / (m + pp - 1)
+        passes, gpus = m / pp, pp * self.grids.dp * (self.layout.tp * self.layout.cp)
+        added_s = passes * self.typical.layers * each.hidden_s * pp / (m + pp - 1)
         added_s += passes * each.compute_s * tuning.straggler_per_doubling * np.log2(gpus)
-        added_s += cost.scheduling_s(self._layout, schedule.vpp) / self.grids.dp
+        added_s += cost.scheduling_s(self.layout, schedule.vpp) / self.grids.dp
         added_s += cost.update_s(UNSPLIT, Parameters())
         spared, widest = 1 - tuning.pp_interference, 1 if family == "likely" else RECOMPUTE_FACTOR
         tail_s, dense_s, experts, expert_s = self._data
@@ -250,8 +255,10 @@ class Rows:
         """A microbatch's time on the slowest rank, when the last also has the head."""
         each, pp = self._each, self.grids.pp
         fullest = self._bounds.fullest(pp)
-        left = np.maximum(0, self._cost.stack.main_layers - (pp - 1) * fullest)
-        last_s = np.minimum(left * each.layer_s + each.head_s, (fullest + 1) * each.layer_s)
+        left = np.maximum(0, self.typical.layers - (pp - 1) * fullest)
+        last_s = np.minimum(
+            left * each.layer_s + each.head_s, (fullest + self.typical.grain) * each.layer_s
+        )
         return np.asarray(
             np.max([each.total_s / pp, fullest * each.layer_s, last_s, each.head_s], 0)
         )
@@ -259,17 +266,24 @@ class Rows:
     def _rank_s(self, family: Family) -> Floats:
         """The slowest rank's time once memory counts. Modules are recomputed in all layers or in
         none: only cheap ones, or dear ones too. Or else whole layers are, as many as need be."""
-        each, pp, layers = self._each, self.grids.pp, self._cost.stack.main_layers
+        each, pp, layers = self._each, self.grids.pp, self.typical.layers
         ends = np.ceil(RANK_SHARES * pp)
         ranks, later, most = np.diff(ends, axis=0), pp - ends[1:], np.minimum(self.microbatches, pp)
         # Each rank from the last has one more microbatch in flight, or two if interleaved.
         waiting = np.minimum(most, (1 if family == "flat" else 2) * later + 1)
         waiting = likely_in_flight(most, waiting) if family == "likely" else waiting
-        held = self._room_bytes // (self._state_bytes + waiting * self._saved_bytes)
+        grain, layer_bytes = self.typical.grain, self._state_bytes + waiting * self._saved_bytes
+        held = self._room_bytes // (grain * layer_bytes) * grain
         # What the first ranks have no room for falls to the later ones.
         left = layers - np.cumsum(ranks * held, axis=1)
+        # The very first holds a vision encoder's activations too, unless all is recomputed.
+        first_bytes = self._room_bytes[:2, 0] - most * each.first_bytes
+        lost = held[:2, 0] - first_bytes // (grain * layer_bytes[:2, 0]) * grain
+        left[:2] += np.where(first_bytes < 0, NEVER_S, lost)[:, None]
         fullest = np.where(
-            later > 0, np.ceil(left / np.maximum(later, 1)), np.where(left > 0, np.inf, 0)
+            later > 0,
+            self.typical.fullest(np.maximum(later, 1), left),
+            np.where(left > 0, np.inf, 0),
         )
         cheap, dear, full = np.maximum(fullest.max(axis=1), self._bounds.fullest(pp))
         # With its spare time spent on recompute, a rank holds (w t + p room) / (w priced + p state)
@@ -286,8 +300,10 @@ class Rows:
     def _weigh(self) -> None:
         """What a layer saves, and the room, under each of the three kinds of recompute. A backward
         pass holds its gradients, and under full recompute its layer's activations too."""
-        ops, saved_bytes = self._cost.operations(self._layout), self._each.saved_bytes
-        *least_bytes, self._dear_s = self._bounds.layers.selective(ops)[:, self.choice]
+        ops, saved_bytes = self._cost.operations(self.layout), self._each.saved_bytes
+        *least_bytes, self._dear_s = self._bounds.layers.selective(ops, self.typical)[
+            :, self.choice
+        ]
         kept_bytes = np.minimum(ops.residual_bytes, saved_bytes)
         self._saved_bytes = np.array([*least_bytes, kept_bytes])[:, None]
         room_bytes = self._cost.limit_bytes - least_buffer_bytes(ops) - BACKWARD_SHARE * saved_bytes
@@ -299,7 +315,7 @@ class Rows:
     def _data(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Data-parallel traffic: the embedding's, which nothing can hide; the other dense
         parameters'; and the experts' parameters, with the time for each."""
-        bounds, layout, model = self._bounds, self._layout, self._cost.job.model
+        bounds, layout, model = self._bounds, self.layout, self._cost.job.model
         ranks, stride = self.grids.dp * layout.cp, bounds.expert_gpus[self.choice]
         dense_s = self._s_per_parameter("dp", np.full_like(ranks, layout.tp), ranks)
         # Expert groups that no segment holds whole keep only their runs inside nodes together.
@@ -321,7 +337,7 @@ class Rows:
     @cached_property
     def _send_s(self) -> Floats:
         """A pipeline stays on NVLink only if all of it does, and under this order soonest."""
-        cost, layout = self._cost, self._layout
+        cost, layout = self._cost, self.layout
         near, far = (
             cost.ideal_route(layout.model_copy(update={"pp": pp, "rank_order": PP_THEN_DP}), "pp")
             for pp in (2, cost.profile.domain_gpus + 1)

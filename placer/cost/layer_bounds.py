@@ -13,6 +13,7 @@ from placer.cost.blocks.experts import EXPERT_KEYS
 from placer.cost.blocks.layer import LayerKind, host_stretch, norm_and_residual
 from placer.cost.blocks.stack import flops_per_token
 from placer.cost.blocks.sublayer import UNSPLIT, Sublayer
+from placer.cost.blocks.typical import Typical
 from placer.cost.model import CostModel
 from placer.cost.operations import Operations, Work, in_turn
 from placer.cost.schedule import Floats
@@ -38,8 +39,10 @@ class MicrobatchBound(NamedTuple):
     compute_s: Floats
     """The part of that in which kernels run."""
     head_s: Floats
+    first_bytes: Floats
+    """What the block before the layers saves, if it is not recomputed."""
     layer_s: Floats
-    """This and the rest are for any one main layer."""
+    """This and the rest are for a typical layer."""
     exposed_s: Floats
     """The traffic that it waits for."""
     hidden_s: Floats
@@ -103,26 +106,28 @@ class LayerBounds:
         gpu_s = self._sequence_s * layout.micro_batch / (layout.tp * layout.cp)
         return max(gpu_s, self._host_s)
 
-    def by_sublayers(self, layout: Layout) -> MicrobatchBound:
+    def by_sublayers(self, layout: Layout, typical: Typical) -> MicrobatchBound:
         """For a layout decided up to its experts."""
         ops, stack = self.cost.operations(layout), self.stack
         layers = {kind: self._layer(ops, kind) for kind in stack.every_kind}
-        embedding, head = (
-            self._price(work, layout)[: _WAITED + 1, 0]
-            for work in (ends.first_block(ops), ends.head(ops, Work()))
-        )
+        first, last = ends.first_block(ops), ends.head(ops, Work())
+        embedding, head = (self._price(work, layout)[: _WAITED + 1, 0] for work in (first, last))
         predicting_s = stack.model.mtp_layers * sum(layers[kind][0] for kind in stack.mtp_kinds)
         total_s, compute_s, *_ = np.sum([n * layers[k] for k, n in stack.counts.items()], axis=0)
         total_s = total_s + predicting_s + embedding.sum() + head.sum()
-        layer_s, _, *figures = np.min([layers[kind] for kind in stack.main_kinds], axis=0)
+        layer_s, _, *figures = typical.least(layers.__getitem__)
         head_s = np.broadcast_to(head.sum() + predicting_s, layer_s.shape)
-        return MicrobatchBound(total_s, compute_s, head_s, layer_s, *figures)
+        first_bytes = np.full_like(layer_s, first.saved_bytes)
+        return MicrobatchBound(total_s, compute_s, head_s, first_bytes, layer_s, *figures)
 
-    def selective(self, ops: Operations) -> Floats:
-        """Rows of the least that a main layer saves if it recomputes only cheap modules, the least
-        if it recomputes dear ones too, and its least time then."""
-        each = [self._selective(ops, kind) for kind in self.stack.main_kinds]
-        return np.asarray(np.min(each, axis=0))
+    def selective(self, ops: Operations, typical: Typical) -> Floats:
+        """Rows of the least that a typical layer saves if it recomputes only cheap modules, the
+        least if it recomputes dear ones too, and its least time then."""
+        each = {kind: self._selective(ops, kind) for kind in typical.kinds}
+        *saved_bytes, whole_s = typical.least(lambda kind: each[kind][:3])
+        shares = (pair for mix in typical.mixes for pair in mix.items())
+        more_s = np.min([share * each[kind][3] for kind, share in shares], axis=0)
+        return np.array([*saved_bytes, whole_s + more_s])
 
     @property
     def may_recompute_fully(self) -> Any:
@@ -146,6 +151,7 @@ class LayerBounds:
         return np.array([total_s, compute_s, waited_s, hidden_s, price[_SAVED], again_s])
 
     def _selective(self, ops: Operations, kind: LayerKind) -> Floats:
+        """Rows as in `selective`, but its time without dear modules and what they add apart."""
         # Norms' outputs may be freed for next to nothing, and pieces may share one saved input.
         spare_bytes = sum(part.norm_output_bytes(ops) for part in kind if part.bare_norm)
         spare_bytes += (len(self._pieces[kind]) - len(kind)) * ops.hidden_bytes
@@ -163,9 +169,9 @@ class LayerBounds:
                 may = functools.reduce(operator.and_, map(self._may.__getitem__, named))
                 is_dear = may & ((more_s := self._time_s(more)) > CHEAP_SHARE * whole_s)
                 least_bytes = np.minimum(least_bytes, more[_SAVED] * [may & ~is_dear, may])
-                dear_s = np.where(is_dear, np.minimum(dear_s, whole_s + more_s), dear_s)
+                dear_s = np.where(is_dear, np.minimum(dear_s, more_s), dear_s)
             saved_bytes += least_bytes
-        return np.vstack([np.maximum(saved_bytes, 0), dear_s])
+        return np.vstack([np.maximum(saved_bytes, 0), whole_s, dear_s])
 
     def _time_s(self, price: Floats) -> Floats:
         ep_s = (price[_EP_FORWARD] + price[_EP_BACKWARD]) * self._waited_share

@@ -150,8 +150,8 @@ class Footprint:
 
 
 class Capacity:
-    """How many main layers each pipeline rank has room for, in a layout decided up to its sharding
-    and its kind of recompute. Other layers are taken to weigh nothing."""
+    """How many typical layers each pipeline rank has room for, in a layout decided up to its
+    sharding and its kind of recompute."""
 
     def __init__(
         self,
@@ -163,11 +163,11 @@ class Capacity:
     ) -> None:
         """`blocks` may be leaner than those timed, so as to stand for several sets of modules."""
         self._family = family
-        self.paths, self.footprint, self._layers = paths, footprint, paths.stack.main_layers
-        main, full = paths.stack.main_kinds, footprint.layout.recompute == "full"
-        self.state_bytes = min(sum(footprint.state(blocks.layer(k).parameters)) for k in main)
-        self.saved_bytes = min(blocks.layer(kind).saved_bytes for kind in main)
-        self.kept_bytes = min(blocks.layer(kind, full).saved_bytes for kind in main)
+        self.paths, self.footprint, self._layers = paths, footprint, paths.typical.layers
+        least, full = paths.typical.least, footprint.layout.recompute == "full"
+        self.state_bytes = least(lambda kind: sum(footprint.state(blocks.layer(kind).parameters)))
+        self.saved_bytes = least(lambda kind: blocks.layer(kind).saved_bytes)
+        self.kept_bytes = least(lambda kind: blocks.layer(kind, full).saved_bytes)
         """What a recomputed layer saves."""
         self.room_bytes = self._room_bytes(blocks, limit_bytes)
         """What each rank has left for layers."""
@@ -185,6 +185,7 @@ class Capacity:
             held = slope = 0.0
             for rank, (base, rate, most) in enumerate(limits):
                 time_s = rank_s - (paths.head.total_s if rank == paths.pp - 1 else 0)
+                time_s -= 0 if rank else paths.embedding.total_s
                 count, gain = min(
                     (time_s / paths.layer_s, 1 / paths.layer_s),
                     (base + rate * time_s, rate),
@@ -223,6 +224,7 @@ class Capacity:
             bytes_per_s = freed_bytes / paths.again_s if freed_bytes else 0.0
             weight = whole_bytes + paths.layer_s * bytes_per_s
             most = math.floor(room_bytes / (whole_bytes - freed_bytes) + ROUNDING)
+            most -= most % paths.typical.grain
             limits.append((room_bytes / weight, bytes_per_s / weight, most))
         return limits
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from placer.cost import gradients
 from placer.cost.blocks.ends import embedding_parameters
 from placer.cost.blocks.stack import stack_of
+from placer.cost.blocks.typical import Typical
 from placer.cost.chunks import Blocks, Chunk
 from placer.cost.collectives import Links
 from placer.cost.kernels import Kernels
@@ -174,12 +175,19 @@ class CostModel:
         schedule = self.schedule(layout, layout.vpp)
         return Footprint(layout, schedule, self.sizes(layout), blocks, unrecomputed)
 
-    def path_bounds(self, layout: Layout) -> PathBounds:
-        return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout))
+    def path_bounds(self, layout: Layout, typical: Typical | None = None) -> PathBounds:
+        typical = typical or self.stack.lightest
+        return PathBounds(self.blocks(layout), layout, partial(self.schedule, layout), typical)
 
-    def capacity(self, quickest: Layout, leanest: Layout, family: Family = "flat") -> Capacity:
+    def capacity(
+        self,
+        quickest: Layout,
+        leanest: Layout,
+        family: Family = "flat",
+        typical: Typical | None = None,
+    ) -> Capacity:
         """It holds for every set of recomputed modules between those of the two layouts."""
-        paths, footprint = self.path_bounds(quickest), self.footprint(quickest)
+        paths, footprint = self.path_bounds(quickest, typical), self.footprint(quickest)
         return Capacity(paths, footprint, self.blocks(leanest), self.limit_bytes, family)
 
     def ideal_route(self, layout: Layout, group: GroupName) -> Route:

@@ -2,12 +2,12 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from placer.cost.blocks.typical import Typical
 from placer.cost.chunks import Block, Blocks, Chunk, parameters_of
 from placer.cost.schedule import Floats, Schedule, likely_interleaved_path_s
 from placer.cost.state import Parameters
@@ -90,13 +90,16 @@ class PathBound(NamedTuple):
 
 
 class PathBounds:
-    """Bounds on the critical path of a layout that is decided up to its kind of recompute. Each of
-    the model's main layers is taken to be as light as the lightest.
+    """Bounds on the critical path of a layout that is decided up to its kind of recompute. The
+    model is taken to be its `typical` layers.
 
     A `vpp` of None stands for every interleaved schedule. `rank_s` is a bound, known from
     elsewhere, on a microbatch's time on the slowest rank."""
 
-    def __init__(self, blocks: Blocks, layout: Layout, schedule: Callable[[int], Schedule]) -> None:
+    def __init__(
+        self, blocks: Blocks, layout: Layout, schedule: Callable[[int], Schedule], typical: Typical
+    ) -> None:
+        self.typical = typical
         self.blocks, self.stack, self.schedule = blocks, blocks.stack, schedule
         self.pp, self._flat = layout.pp, schedule(1)
         self.microbatches = self._flat.microbatches
@@ -115,12 +118,15 @@ class PathBounds:
         self._compute_shares = sorted(compute_s / total_s for compute_s, total_s in passes_s)
         most_s = sum(n * again[kind].compute_s for kind, n in counts.items())
         self._hiding_s = most_s * self.microbatches / self.pp
-        self.layer_s = min(plain[kind].total_s for kind in self.stack.main_kinds)
+        self.layer_s = typical.least(lambda kind: plain[kind].total_s)
         self.any_layer_s = min(block.total_s for block in plain.values())
-        fullest_s = math.ceil(self.stack.main_layers / self.pp) * self.layer_s
+        fullest_s = typical.fullest(self.pp) * self.layer_s
         self.even_s = max(self.total_s / self.pp, fullest_s)
         """Some rank takes this long for each microbatch."""
-        self.again_s = min(again[kind].total_s - plain[kind].total_s for kind in counts)
+        again_s = {kind: again[kind].total_s - plain[kind].total_s for kind in counts}
+        self.again_s = (
+            typical.least(again_s.__getitem__) if typical.is_mean else min(again_s.values())
+        )
         """What recomputing a layer adds."""
 
     def of_schedule(self, rank_s: float, vpp: int | None, likely: bool = False) -> PathBound:
@@ -130,7 +136,7 @@ class PathBounds:
         rank_s, total_s, pp = max(rank_s, self.even_s), self.total_s, self.pp
         if not likely:
             return self.parted(float(schedule.least_path_s(total_s, rank_s, self.any_layer_s)))
-        chunk_s = max(self.layer_s, rank_s / schedule.vpp)
+        chunk_s = max(self.typical.grain * self.layer_s, rank_s / schedule.vpp)
         path_s = likely_interleaved_path_s(pp, self.microbatches, total_s, rank_s, chunk_s)
         return self.parted(float(path_s))
 
@@ -139,6 +145,13 @@ class PathBounds:
         shares = self._compute_shares
         exposed_s = total_s * max(0.0, SLACK - shares[-1])
         return PathBound(total_s, total_s * shares[0], exposed_s, self._hiding_s)
+
+    @functools.cached_property
+    def trained(self) -> tuple[float, float]:
+        """A typical layer's dense and expert parameters."""
+        least, plain = self.typical.least, self._plain
+        dense = least(lambda kind: plain[kind].parameters.trained_dense)
+        return dense, least(lambda kind: plain[kind].parameters.trained_expert)
 
     @functools.cached_property
     def sums(self) -> Floats:

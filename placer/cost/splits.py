@@ -38,7 +38,7 @@ class Splits(ABC):
         self.capacity, self.paths, self.schedule = capacity, capacity.paths, schedule
         self.fewest, self.most, self.stack = fewest, most, capacity.paths.stack
         self.pp, self.vpp, self.layers = schedule.pp, schedule.vpp, len(self.stack.kinds)
-        self.chunks = self.pp * self.vpp
+        self.chunks, self.typical = self.pp * self.vpp, capacity.paths.typical
         self._room_bytes = np.array(capacity.room_bytes) / SLACK
 
     @staticmethod
@@ -95,18 +95,14 @@ class Splits(ABC):
     @property
     def least_stages(self) -> Stages:
         """No split that fits has less of anything."""
-        paths, kinds = self.paths, self.stack.main_kinds
-        main = [paths.blocks.layer(kind).parameters for kind in kinds]
-        each = min(p.trained_dense for p in main), min(p.trained_expert for p in main)
+        paths, each, typical = self.paths, self.paths.trained, self.typical.layers
         fullest = [self._least_fullest(*pair) for pair in zip((DENSE, EXPERT), each, strict=True)]
         # The first chunk holds what the others cannot, and under 1F1B without a pipeline, all.
         first = paths.between(np.array(0), np.array(self.layers * (self.chunks == 1)), 0)
         first = first + paths.end_sums() @ [1, self.chunks == 1]
         least = Parameters.all_trained(float(first[DENSE]), float(first[EXPERT]))
         # Some rank's layers begin with a main one, unless the others could open every such rank.
-        if (
-            self.layers - self.stack.main_layers
-        ) * self.capacity.most_layers >= self.stack.main_layers:
+        if (self.layers - typical) * self.capacity.most_layers >= typical:
             each = 0, 0
         first_row = Parameters.all_trained(*np.maximum(first[[DENSE, EXPERT]], each).tolist())
         return Stages(
@@ -118,7 +114,7 @@ class Splits(ABC):
         ends = np.zeros(self.pp)
         np.add.at(ends, [0, -1], self.paths.end_sums()[row])
         mean = (self.paths.sums[0, row, -1] + ends.sum()) / self.pp
-        layers = self.stack.main_layers
+        layers = self.typical.layers
         counts = np.arange(1, min(layers, -(-layers // max(1, self.pp - 2))) + 1)
         # Each layer in turn goes to the rank that then has the least.
         dealt = np.partition((ends[:, None] + counts * main_layer).ravel(), layers - 1)[layers - 1]
@@ -160,7 +156,7 @@ class FlatSplits(Splits):
 
     @cached_property
     def tables(self) -> list[_Table]:
-        size = -(-self.stack.main_layers // self.pp) + 1 + self.layers - self.stack.main_layers
+        size = self.typical.fullest(self.pp) + 1 + self.layers - self.typical.layers
         while True:
             tables = self._tables(size := min(size, self.layers))
             if size == self.layers or tables[0].bounds_s.min() <= self._larger_s(size):
@@ -249,12 +245,13 @@ class InterleavedSplits(Splits):
 
     schedule: Interleaved
     larger_chunks: tuple[tuple[int, int], ...] = ((0, 0), (1, 1), (2, 3), (4, 1 << 20))
-    """The largest chunk is bounded in ranges, of so many layers above the least that it can be."""
+    """The largest chunk is bounded in ranges, of so many grains above the least that it can be."""
 
     @cached_property
     def least_path_s(self) -> float:
-        paths, layers = self.paths, self._main_layer.layers
-        bounds_s = self._bounds_s(self._main_layer, self.layers - layers)
+        paths, layers, grain = self.paths, self.typical.layers, self.typical.grain
+        bounds_s = self._bounds_s(self._main_layer, self.layers - layers)[..., grain - 1 :: grain]
+        layers //= grain
         if bounds_s[0].size < layers:
             return math.inf
         dealt_s = np.partition(bounds_s.reshape(len(bounds_s), -1), layers - 1)[:, layers - 1]
@@ -311,7 +308,7 @@ class InterleavedSplits(Splits):
     def _main_layer(self) -> _Layer:
         paths, held = self.paths, self.capacity
         sizes = (held.state_bytes, held.saved_bytes, held.kept_bytes)
-        return _Layer(self.stack.main_layers, paths.layer_s, paths.again_s, *sizes)
+        return _Layer(self.typical.layers, paths.layer_s, paths.again_s, *sizes)
 
     def _bounds_s(
         self, layer: _Layer, others: int, first_s: float = 0.0, first_bytes: float = 0.0
@@ -319,9 +316,8 @@ class InterleavedSplits(Splits):
         """For each range of the largest chunk's layers, each rank, and 1, 2, ... layers on it: a
         bound on the path. `others` layers weigh nothing, but may be those that are recomputed."""
         paths, pp, vpp = self.paths, self.pp, self.vpp
-        low, high = (
-            -(-layer.layers // self.chunks) + np.array(self.larger_chunks).T[..., None, None]
-        )
+        above = self.typical.grain * np.array(self.larger_chunks).T[..., None, None]
+        low, high = self.typical.fullest(self.chunks, layer.layers) + above
         high = np.minimum(high, np.maximum(layer.layers, low))
         rank = np.arange(pp)[:, None]
         held = np.arange(1, min(layer.layers, self.capacity.most_layers) + 1)

@@ -47,12 +47,10 @@ class StepBounds:
         self.cost, self.layout, self.inside_s = cost, layout, inside_s
         self._paths, self._sizes = paths, cost.sizes(layout)
         self._straggling = cost.straggling(layout.gpus) - 1
-        pp, blocks, stack = layout.pp, paths.blocks, cost.stack
+        pp, blocks = layout.pp, paths.blocks
         head, self._table = paths.head.parameters, paths.embedding.parameters.trained_dense
         self._mean = mean = (blocks.all_layers.parameters + paths.embedding.parameters + head) / pp
-        fullest = math.ceil(stack.main_layers / pp)
-        main = [blocks.layer(kind).parameters for kind in stack.main_kinds]
-        dense, expert = min(p.trained_dense for p in main), min(p.trained_expert for p in main)
+        fullest, (dense, expert) = paths.typical.fullest(pp), paths.trained
         self._dense = max(mean.trained_dense, fullest * dense, head.trained_dense, self._table)
         self._expert = max(mean.trained_expert, fullest * expert)
         self._update_s = cost.update_s(layout, Parameters.all_trained(self._dense, self._expert))

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import placer
+from placer.cost.blocks import CONNECTIONS, FEED_FORWARDS, MIXERS
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
 from placer.importers.files.cluster import load_cluster
@@ -20,7 +21,7 @@ from placer.spec.job import Job
 from placer.spec.layout import Layout, even_stages
 from placer.trainers import RULES
 from tests.helpers.joined_layers import no_stage_starts_at
-from tests.helpers.small_jobs import cost_of, every_split, small_job, with_room
+from tests.helpers.small_jobs import cost_of, every_split, job_of_kinds, small_job, with_room
 
 BATCHES, SEEDS = 4 * int(os.environ.get("PLACER_FUZZ", "1")), 80
 MOST_LAYOUTS, MOST_IN_A_LARGE_CASE = 350, 7000
@@ -30,7 +31,7 @@ OPEN_KEYS = {"stage_layers", "recompute", "recompute_layers"}
 SPLIT_RULES = [rule for rule in RULES if rule.reads & OPEN_KEYS]
 
 
-def draw(rng, sizes):
+def draw(rng, sizes, any_kind=False):
     """A job and a legal layout, with the counts of recomputed layers to try: 0 is none, and None is
     all. `sizes` is the range of how many layouts brute force may have to list."""
     while True:
@@ -39,9 +40,16 @@ def draw(rng, sizes):
         if math.comb(layers + pp * vpp - 1, layers) * min(len(counts), 5) not in sizes:
             continue
         job, tp, dp = small_job(rng, layers), *rng.choice(((1, 1), (1, 2), (1, 2), (2, 1)))
+        if any_kind:
+            kinds = (
+                rng.choice(MIXERS),
+                rng.choice(FEED_FORWARDS),
+                *CONNECTIONS[: rng.random() < 0.2],
+            )
+            job = job_of_kinds(rng, layers, kinds)
         microbatches = pp * rng.choice((1, 2, 4, 16)) if vpp > 1 else rng.choice((1, 2, 3, 8, 60))
         model = job.model.model_dump(exclude_unset=True)
-        if job.model.mla is None and rng.random() < 0.3:
+        if not any_kind and job.model.mla is None and rng.random() < 0.3:
             model["sliding_window"] = {"tokens": 128, "full_every": rng.choice((2, 3))}
         training = job.training.model_copy(update={"global_batch": microbatches * dp})
         job, ep = Job(model=model, training=training), rng.choice((1, dp)) if job.model.moe else 1
@@ -65,7 +73,8 @@ def draw(rng, sizes):
 def legal_layouts(job, layout, counts, trait):
     """`trait` marks the layers before which no stage may start."""
     layers = job.model.layers
-    barred = {n for n, kind in enumerate(job.model.layer_kinds()) if trait and getattr(kind, trait)}
+    kinds = enumerate(job.model.layer_kinds())
+    barred = {n for n, kind in kinds if not kind.indexed or (trait and getattr(kind, trait))}
     for split, count in itertools.product(every_split(layers, layout.pp * layout.vpp), counts):
         if None in counts and (count or 0) >= max(split):
             continue  # It is the same as recomputing all.
@@ -97,14 +106,14 @@ def tight_cluster(rng, cost, ranked):
     return with_room(NODE, rng.choice(below or sorted(peaks)[: len(peaks) // 2 + 1]))
 
 
-def check(seed, sizes):
+def check(seed, sizes, any_kind=False):
     """Holds `solve` to brute force. Returns what kind of case it was and how it ended, or nothing
     if no split is legal."""
     rng = random.Random(seed)
-    job, layout, counts = draw(rng, sizes)
+    job, layout, counts = draw(rng, sizes, any_kind)
     kinds = job.model.layer_kinds()
     unlike = [name for name in ("routed", "windowed") if len({getattr(k, name) for k in kinds}) > 1]
-    trait = rng.choice(unlike) if unlike and rng.random() < 0.5 else None
+    trait = rng.choice(unlike) if unlike and not any_kind and rng.random() < 0.5 else None
     objective = "exposed-comm" if rng.random() < 0.15 else "step-time"
     network = Network(NODE)
     routes = JobTraffic(job.model, layout, network).routes(np.array(network.usable))
@@ -145,7 +154,8 @@ def check(seed, sizes):
         "some do not fit": not all(fits(each) for _, each in priced),
         "the quickest does not fit": best_s > priced[0][0] * (1 + ROUNDING),
         "interleaved": layout.vpp > 1,
-        "unlike layers": bool(unlike),
+        "unlike layers": len(set(kinds)) > 1,
+        "prediction layers or images": bool(job.model.mtp_layers or job.training.vision),
         "barred cuts": bool(trait),
         "partly recomputed": 0 < (best.recompute_layers or 0) < max(best.stage_layers),
     }
@@ -167,6 +177,17 @@ def test_no_split_that_fits_beats_the_bound(batch):
         "barred cuts": 0.1,
         "partly recomputed": 0.1,
     }
+    assert {name: seen[name] for name, s in least_shares.items() if seen[name] < s * SEEDS} == {}
+
+
+@pytest.mark.parametrize("batch", range(BATCHES // 2))
+def test_nor_does_any_whatever_the_blocks_and_the_way_of_training(batch):
+    seen = Counter()
+    for seed in range(batch * SEEDS, (batch + 1) * SEEDS):
+        found = check(seed, range(MOST_LAYOUTS), any_kind=True)
+        seen.update({name: int(is_so) for name, is_so in found.items()})
+    print(dict(seen))
+    least_shares = {"proved": 0.8, "unlike layers": 0.6, "prediction layers or images": 0.3}
     assert {name: seen[name] for name, s in least_shares.items() if seen[name] < s * SEEDS} == {}
 
 

@@ -12,6 +12,7 @@ from placer.cost import blocks
 from placer.cost.blocks import ends
 from placer.cost.blocks.layer import LayerKind
 from placer.cost.blocks.sublayer import UNSPLIT, Sublayer, norm_parameters, weight_passes
+from placer.cost.blocks.typical import Typical
 from placer.cost.blocks.vision import Encoder
 from placer.cost.state import Parameters
 from placer.spec.job import Job
@@ -45,9 +46,12 @@ class Stack:
         self.has_experts = bool(routed)
         self.main_kinds = routed or list(self.counts)
         """The kinds with experts, or all if there are none. Some bounds count only these."""
-        self.main_layers = sum(self.counts[kind] for kind in self.main_kinds)
+        self.lightest = Typical.lightest(self.kinds, self.main_kinds, self.may_start.tolist())
         self.leading_layers = min(map(self.kinds.index, self.main_kinds))
         """The layers before the first main one."""
+        self.is_even = len(set(self.kinds[self.leading_layers :])) == 1
+        """Whether all layers after those are alike."""
+        self.mean = Typical.mean(self.counts, self.lightest.grain)
 
     def _kind(self, layer: LayerTraits) -> LayerKind:
         def claims(registered: list[type[Sublayer]]) -> list[Sublayer]:

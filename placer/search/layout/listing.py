@@ -48,7 +48,7 @@ def _in_rows(splits: InterleavedSplits) -> Iterator[list[int]]:
     quickest if the chunks that run at one time take the same time. The lighter ones go first,
     where activations wait longest and gradients are not hidden, or else at both ends."""
     stack, pp, vpp = splits.stack, splits.pp, splits.vpp
-    only_leading = stack.leading_layers == splits.layers - stack.main_layers
+    only_leading = stack.leading_layers == splits.layers - splits.typical.layers and stack.is_even
     chunk = np.arange(splits.chunks).reshape(vpp, pp)
     orders = chunk, np.minimum(chunk, splits.chunks - 1 - chunk) + 0.5 * (chunk > pp)
     head = round(splits.paths.head.total_s / splits.paths.layer_s)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+from placer.cost.blocks.typical import Typical
 from placer.cost.memory import Capacity
 from placer.cost.pipeline import Family, PathBound, PathBounds
 from placer.cost.splits import Splits
@@ -20,13 +21,13 @@ LIKELY_FIRST_ROW = 0.5
 
 
 def sharded(
-    scope: Scope, grid: Layout, family: Family, fsdp: bool, inside_s: float
+    scope: Scope, grid: Layout, family: Family, typical: Typical, fsdp: bool, inside_s: float
 ) -> list[Branch]:
     """The branches below a layout decided up to its grid, with FSDP or without."""
     cost, space, flat = scope.cost, scope.space, family == "flat"
     vpps = [vpp for vpp in space.vpps(grid) if (vpp == 1) == flat]
     if family == "likely" and not space.pins.vpp:
-        vpps = _worth_trying(vpps, cost.job.model.layers / grid.pp)
+        vpps = _worth_trying(vpps, cost.job.model.layers / typical.grain / grid.pp)
     layouts = [
         layout
         for layout in (space.shardings(grid) if vpps else ())
@@ -35,9 +36,11 @@ def sharded(
     ]
     if not layouts:
         return []
-    paths = cost.path_bounds(grid)
+    paths = cost.path_bounds(grid, typical)
     return in_order(
-        _Pipelines(scope, StepBounds(cost, layout, paths, inside_s), family, vpps).root(paths)
+        _Pipelines(scope, StepBounds(cost, layout, paths, inside_s), family, typical, vpps).root(
+            paths
+        )
         for layout in layouts
     )
 
@@ -51,7 +54,10 @@ def _worth_trying(vpps: list[int], rank_layers: float) -> list[int]:
 class _Pipelines:
     """The branches below one layout that is decided up to its sharding."""
 
-    def __init__(self, scope: Scope, steps: StepBounds, family: Family, vpps: list[int]) -> None:
+    def __init__(
+        self, scope: Scope, steps: StepBounds, family: Family, typical: Typical, vpps: list[int]
+    ) -> None:
+        self._typical, self._guessed = typical, typical.is_mean or family == "likely"
         self.scope, self.cost, self.space, self.stack = (
             scope,
             scope.cost,
@@ -94,7 +100,7 @@ class _Pipelines:
         def under(vpp: int | None) -> float:
             path = paths.of_schedule(rank_s, vpp, self._likely)
             return self._bound_s(
-                path.with_any_recompute() if any_recompute and not self._likely else path, vpp
+                path.with_any_recompute() if any_recompute and not self._guessed else path, vpp
             )
 
         if rank_s == math.inf:
@@ -123,7 +129,7 @@ class _Pipelines:
         quickest, leanest = (
             Recomputing("selective", each).applied(self.layout) for each in (shared, union)
         )
-        capacity = self.cost.capacity(quickest, leanest, self._family)
+        capacity = self.cost.capacity(quickest, leanest, self._family, self._typical)
         dearest = next(m for m in self.stack.modules if m in union and m not in shared)
         halves = [s for s in sets if dearest not in s], [s for s in sets if dearest in s]
         bound_s = partial(self._open, capacity.paths, capacity.rank_s, True)
@@ -131,7 +137,7 @@ class _Pipelines:
 
     def _recomputed(self, choice: Recomputing) -> Branch:
         layout = choice.applied(self.layout)
-        capacity = self.cost.capacity(layout, layout, self._family)
+        capacity = self.cost.capacity(layout, layout, self._family, self._typical)
         bound_s = partial(self._open, capacity.paths, capacity.rank_s, False)
         return self._branch(bound_s, layout, partial(self._schedules, capacity, layout))
 
@@ -171,7 +177,7 @@ class _Pipelines:
         """Each is bounded by the price of stages with the least of everything."""
         scope, stages, branches = self.scope, splits.least_stages, []
         counted = layout.model_copy(update={"recompute_layers": splits.fewest or None})
-        is_open = splits.chunks > 1 and not (self.space.pins.stage_layers or self._likely)
+        is_open = splits.chunks > 1 and not (self.space.pins.stage_layers or self._guessed)
         for each in self.space.dp_overlaps(counted):
             chooser, least = Chooser(scope, splits, each), self.cost.workload(each, stages)
             bound_s = scope.bound_s(on_ideal_routes(self.cost, least))

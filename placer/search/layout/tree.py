@@ -6,8 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from placer.cost.grid_bounds import GridBounds, Grids, RowBounds, Rows
-from placer.cost.layer_bounds import MicrobatchBound, with_experts
+from placer.cost.blocks.typical import Typical
+from placer.cost.grid_bounds import Bools, GridBounds, Grids, RowBounds, Rows
+from placer.cost.layer_bounds import LayerBounds, MicrobatchBound, with_experts
 from placer.cost.pipeline import Family
 from placer.cost.schedule import Floats
 from placer.search.layout.branch import Branch, Scope, in_order
@@ -25,11 +26,22 @@ class LayoutTree(Scope):
     space is never listed."""
 
     @cached_property
+    def _layers(self) -> LayerBounds:
+        return LayerBounds(self.cost, self.space.expert_choices, self.space.expert_recomputes)
+
+    @cached_property
     def _grids(self) -> GridBounds:
+        return self._grids_of(self.cost.stack.lightest)
+
+    @cached_property
+    def _mean_grids(self) -> GridBounds | None:
+        """Where layers are unlike, bounds from the lightest are too loose to find the best."""
+        stack = self.cost.stack
+        return None if stack.is_even or self.space.pins.stage_layers else self._grids_of(stack.mean)
+
+    def _grids_of(self, typical: Typical) -> GridBounds:
         leaves = self.routes.leaves if self.routes else None
-        return GridBounds(
-            self.cost, self.space.expert_choices, self.space.expert_recomputes, leaves
-        )
+        return GridBounds(self._layers, self.space.expert_choices, leaves, typical)
 
     @property
     def _by_time(self) -> bool:
@@ -40,7 +52,7 @@ class LayoutTree(Scope):
         for layout in filter(wanted, self.space.splits()):
             grids = self.space.grids(layout)
             if len(grids.pp):
-                total_s = self._grids.layers.by_flops_s(layout) * self._by_time
+                total_s = self._layers.by_flops_s(layout) * self._by_time
                 bound_s = float(self._grids.by_time_s(layout, grids, total_s, 0.0).min())
                 grow = partial(self._attentions, layout, grids)
                 branches.append(Branch(bound_s, layout, grow, has_degrees=False))
@@ -60,7 +72,7 @@ class LayoutTree(Scope):
         if not bounds.has_room(split, grids, state_bytes).any():
             return []
         for layout in self.space.attentions(split):
-            each = bounds.layers.by_sublayers(layout)
+            each = self._layers.by_sublayers(layout, bounds.typical)
             possible = bounds.has_room(layout, grids, state_bytes, each.saved_bytes.min())
             if len((kept := grids.among(possible)).pp):
                 if self._by_time:
@@ -88,25 +100,30 @@ class LayoutTree(Scope):
 
     def _families(self, layout: Layout, each: MicrobatchBound, grids: Grids) -> list[Branch]:
         """Bounds on interleaved splits are loose, so guesses find the best of them first."""
-        rows, pins, branches = Rows(self._grids, layout, each, grids), self.space.pins, []
-        pp = rows.grids.pp
-        # What a pin asks for is let through, for the rules to refuse.
-        interleaves = (pp > 1) & (2 * pp <= self.space.most_chunks) & (rows.microbatches % pp == 0)
-        interleaves |= bool(pins.vpp or pins.stage_layers)
-        families: list[Family] = ["flat"]
-        if interleaves.any() and pins.vpp != (1,):
-            families += ["interleaved"] if pins.stage_layers else ["interleaved", "likely"]
-        for family in families:
-            bounds_s = self.bound_s((terms := rows.of_family(family)).total())
-            if family != "flat":
-                bounds_s = np.where(
-                    interleaves & (~rows.fsdp | bool(pins.sharding)), bounds_s, np.inf
-                )
-            grow = _RowQueue(self, layout, rows, family, terms, bounds_s).grow
-            branch = Branch(float(bounds_s.min(initial=np.inf)), layout, grow, has_degrees=False)
-            waits = family == "interleaved" and "likely" in families
-            branches.append(branch._replace(guessed=family == "likely", for_proof=waits))
-        return in_order(branches)
+        rows, pins = Rows(self._grids, layout, each, grids), self.space.pins
+        flat, interleaves = self._family(rows, "flat"), self._interleaves(rows).any()
+        bounded = [self._family(rows, "interleaved")] * int(interleaves)
+        if pins.stage_layers:
+            return in_order([flat, *bounded])
+        if mean := self._mean_grids:
+            rows = Rows(mean, layout, self._layers.by_sublayers(layout, mean.typical), grids)
+            flat, bounded = self._family(rows, "flat")._replace(guessed=True), [flat, *bounded]
+        likely = [self._family(rows, "likely")._replace(guessed=True)] if interleaves else []
+        return in_order([flat, *(each._replace(for_proof=True) for each in bounded), *likely])
+
+    def _family(self, rows: Rows, family: Family) -> Branch:
+        bounds_s = self.bound_s((terms := rows.of_family(family)).total())
+        if family != "flat":
+            bounds_s = np.where(self._interleaves(rows), bounds_s, np.inf)
+        grow = _RowQueue(self, rows, family, terms, bounds_s).grow
+        return Branch(float(bounds_s.min(initial=np.inf)), rows.layout, grow, has_degrees=False)
+
+    def _interleaves(self, rows: Rows) -> Bools:
+        """What a pin asks for is let through, for the rules to refuse."""
+        pp, pins = rows.grids.pp, self.space.pins
+        may = (pp > 1) & (2 * pp <= self.space.most_chunks) & (rows.microbatches % pp == 0)
+        may |= bool(pins.vpp or pins.stage_layers)
+        return np.asarray(may & (~rows.fsdp | bool(pins.sharding)) & (pins.vpp != (1,)))
 
 
 class _RowQueue:
@@ -116,13 +133,12 @@ class _RowQueue:
     def __init__(
         self,
         scope: Scope,
-        attention: Layout,
         rows: Rows,
         family: Family,
         terms: RowBounds,
         bounds_s: Floats,
     ) -> None:
-        self._scope, self._attention, self._rows = scope, attention, rows
+        self._scope, self._attention, self._rows = scope, rows.layout, rows
         self._family, self._terms, self._bounds_s = family, terms, bounds_s
         self._legal: dict[tuple[int, int], bool] = {}
 
@@ -163,4 +179,5 @@ class _RowQueue:
             front = [routes for each in orders for routes in scope.routes.outer_front(each)]
             bound_s = max(bound_s, scope.bound_s(rows.on(self._terms, row, front)))
         fsdp, inside_s = bool(rows.fsdp[row]), float(rows.inside_s[row])
-        return Branch(bound_s, layout, partial(sharded, scope, layout, family, fsdp, inside_s))
+        grow = partial(sharded, scope, layout, family, rows.typical, fsdp, inside_s)
+        return Branch(bound_s, layout, grow)
