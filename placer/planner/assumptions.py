@@ -1,21 +1,26 @@
 """What a plan takes for granted, and what is odd about it, as sentences."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
+from placer.cost.blocks.stack import stack_of
 from placer.cost.model import DEFAULT_HEADROOM, PLANNED_IMBALANCE
 from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
 from placer.spec.estimate import Estimate
-from placer.spec.training import NEWEST_SOFTWARE_YEAR
+from placer.spec.job import Job
+from placer.spec.training import NEWEST_SOFTWARE_YEAR, Lora, LoraTarget
 from placer.spec.tuning import SCALES
 from placer.trainers import violations
 from placer.trainers.megatron.flags import megatron_caveats, megatron_refusals
 
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
+_MIXER_TARGETS = [name for name in get_args(LoraTarget) if name not in Lora().targets]
+"""Those that the default leaves out, so that some kinds of mixer get no adapter unasked."""
 
 
 def warnings(placed: Placed, estimate: Estimate, headroom: float | None) -> list[str]:
@@ -47,6 +52,7 @@ def assumptions(placed: Placed) -> list[str]:
         *_about_fabric(placed),
         _measured_or_default(placed),
         *_about_training(placed),
+        *_about_modes(job),
         *_about_release(placed),
         *megatron_caveats(job),
     ]
@@ -129,3 +135,22 @@ def _about_training(placed: Placed) -> Iterator[str]:
         yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
     if job.model.moe and not any("--moe-aux-loss-coeff" in w for w in job.launch.megatron_args):
         yield "The balancing loss is a usual one; your own in launch.megatron_args replaces it."
+
+
+def _about_modes(job: Job) -> Iterator[str]:
+    model, training = job.model, job.training
+    if model.vision and not training.vision:
+        yield "The vision encoder is neither held nor run. For images, set training.vision."
+    if training.vision:
+        yield "Every sequence has the same images. Where they vary, all ranks wait for the largest."
+    if training.document_len:
+        yield "Every sequence is packed full, with the same mix of document lengths."
+    if training.optimizer_offload:
+        yield (
+            "The nodes have the memory for the offloaded state, and the job has all their CPU "
+            "cores; the update takes longer on fewer."
+        )
+    if lora := training.lora:
+        held = {name for part in stack_of(model).sublayers for name in part.lora_targets()}
+        if bare := [name for name in _MIXER_TARGETS if name in held - {*lora.targets}]:
+            yield f"No adapter is on {', '.join(bare)}; training.lora.targets may name them."

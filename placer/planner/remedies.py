@@ -87,10 +87,16 @@ def _other_numerics(job: Job, fit: Callable[[Job], Layout | None]) -> Iterator[s
         changed = training.model_copy(update=keys)
         return changed != training and bool(fit(job.model_copy(update={"training": changed})))
 
-    lighter: dict[str, object] = {"optimizer_dtype": "bf16"}
+    lighter: dict[str, object] = {}
+    if training.optimizer == "adam" and not training.optimizer_offload:
+        lighter["optimizer_dtype"] = "bf16"
     if training.precision != "fp16":
         lighter["grad_dtype"] = "bf16"
     if keys := next(filter(works, (*({k: v} for k, v in lighter.items()), lighter)), None):
         yield f"set {' and '.join(f'{k}: {v}' for k, v in keys.items())}, which changes numerics"
-    if training.quantized and works({"precision": "bf16", "fp8_attention": False}):
+    if training.quantized and works(
+        {"precision": "bf16", "fp8_attention": False, "fp8_recipe": "tensorwise"}
+    ):
         yield "set precision: bf16"
+    if training.optimizer == "adam" and works({"optimizer_offload": 1.0}):
+        yield "set optimizer_offload: 1, which keeps the optimizer's state in host memory"

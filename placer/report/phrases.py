@@ -24,6 +24,24 @@ def batch(training: Training) -> str:
     return f"{counted(training.global_batch, 'sequence')} of {training.seq_len:,} tokens a step"
 
 
+def modes(training: Training) -> Iterator[str]:
+    """How the training differs from plain pretraining with Adam."""
+    if lora := training.lora:
+        yield f"LoRA of rank {lora.rank} on {', '.join(lora.targets)}"
+    if training.document_len:
+        yield f"packed documents of {training.document_len:,} tokens"
+    if images := training.vision:
+        encoder = "a frozen encoder" if images.frozen else "a trained encoder"
+        each = f"{counted(images.images, 'image')} of {images.patches:,} patches"
+        yield f"{each} a sequence, through {encoder}"
+    if training.fp8_recipe != "tensorwise":
+        yield f"{training.fp8_recipe} fp8"
+    if training.optimizer == "muon":
+        yield "Muon"
+    if training.optimizer_offload:
+        yield f"{training.optimizer_offload:.0%} of the optimizer offloaded"
+
+
 def step_and_mfu(estimate: Estimate) -> str:
     doubt = "" if estimate.fits else " if it fitted"
     return f"{seconds(estimate.step_s)}{doubt}; MFU {percent(estimate.mfu)}"
@@ -35,6 +53,12 @@ def time_share(name: str, time_s: float, estimate: Estimate) -> str:
 
 def memory_use(estimate: Estimate) -> str:
     return f"{estimate.peak_memory_gib:,.1f} GiB of {estimate.memory_limit_gib:,.1f} usable"
+
+
+def host_memory(estimate: Estimate) -> str | None:
+    if not estimate.host_memory_gib:
+        return None
+    return f"the offloaded state takes {estimate.host_memory_gib:,.0f} GiB of a node's own memory"
 
 
 def memory_gib(stage: StageMemory) -> dict[str, float]:
@@ -133,6 +157,8 @@ def checkpoint(change: Change) -> str:
 
 def layout_facts(layout: Layout, job: Job) -> Iterator[Fact]:
     """Every choice that is priced. Grids read from the fastest-changing rank to the slowest."""
+    if how := "; ".join(modes(job.training)):
+        yield Fact("Training", how)
     dense = _grid(layout, f"TP {layout.tp} x CP {layout.cp}", f"DP {layout.dp}")
     yield Fact("Layout", f"{dense}, in rank order {layout.rank_order}", "bold")
     if job.model.moe:

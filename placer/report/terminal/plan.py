@@ -115,8 +115,8 @@ def _memory(plan: PlanData) -> Iterator[Fact]:
         yield Fact("Memory", f"DOES NOT FIT, by {over} GiB: needs {use}", ALARM)
     kinds = phrases.memory_gib(stage)
     yield Fact("Memory", " + ".join(f"{kind} {gib:,.1f}" for kind, gib in kinds.items()))
-    if headroom := phrases.headroom(plan):
-        yield Fact("Memory", headroom)
+    notes = phrases.headroom(plan), phrases.host_memory(plan.estimate)
+    yield from (Fact("Memory", note) for note in notes if note)
 
 
 def _placement(plan: PlanData) -> Iterator[Fact]:
