@@ -16,6 +16,8 @@ from placer.spec.training import NEWEST_SOFTWARE_YEAR, Lora, LoraTarget
 from placer.spec.tuning import SCALES
 from placer.trainers import violations
 from placer.trainers.megatron.flags import megatron_caveats, megatron_refusals
+from placer.trainers.megatron.program import obstacles
+from placer.trainers.megatron.releases import lacking
 
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
@@ -26,7 +28,7 @@ _MIXER_TARGETS = [name for name in get_args(LoraTarget) if name not in Lora().ta
 def warnings(placed: Placed, estimate: Estimate, headroom: float | None) -> list[str]:
     """`headroom` is what was asked for. A plan that has less than the default is tight even so."""
     cost, layout = placed.candidate.cost, placed.candidate.workload.layout
-    found = megatron_refusals(cost.job)
+    found = [*obstacles(cost.job, cost.profile), *megatron_refusals(cost.job)]
     wanted = max(headroom or 0.0, DEFAULT_HEADROOM)
     if estimate.fits and not cost.with_headroom(wanted).fits(layout):
         free = 1 - estimate.peak_memory_gib / estimate.memory_limit_gib
@@ -118,7 +120,7 @@ def _measured_or_default(placed: Placed) -> str:
 def _about_release(placed: Placed) -> Iterator[str]:
     cost, layout = placed.candidate.cost, placed.candidate.workload.layout
     older = cost.job.model_copy(update={"megatron_release": "0.15"})
-    if cost.job != older and violations(older, layout, cost.profile):
+    if cost.job != older and not lacking(older) and violations(older, layout, cost.profile):
         yield (
             f"Megatron Core {cost.job.megatron_release}: 0.15 refuses this layout. For that "
             "release, set `megatron_release: 0.15` in model.yaml."

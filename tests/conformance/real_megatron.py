@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from placer.trainers.megatron.flags import megatron_args, megatron_config, megatron_env
+from placer.trainers.megatron.hybrids import symbols_per_layer
 from tests.helpers.paths import ROOT
 
 
@@ -30,9 +31,10 @@ def config_fields(job, layout, cluster):
     return {f"{name}.{key}": value for name in config for key, value in config[name].items()}
 
 
-def planned_stages(layout):
+def planned_stages(layout, model=None):
     """Layers by pipeline rank and chunk, as the checker reports them."""
-    return [layout.stage_layers[rank :: layout.pp] for rank in range(layout.pp)]
+    counts = [n * (symbols_per_layer(model) if model else 1) for n in layout.stage_layers]
+    return [counts[rank :: layout.pp] for rank in range(layout.pp)]
 
 
 def _case(job, layout, cluster):

@@ -12,6 +12,7 @@ from placer.spec.training import CrossEntropy
 from placer.trainers import cost_model
 from placer.trainers.megatron.conventions import padded_vocab, schedule
 from placer.trainers.megatron.flags import megatron_caveats
+from placer.trainers.megatron.hybrids import is_hybrid
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
 from tests.helpers.random_layouts import legal_trial
 
@@ -159,7 +160,7 @@ def rank_shares(job, layout, cluster):
     chunks = cost_model(job, cluster.profile, cluster.fabric).blocks(layout).chunks(layout)
     ranks = (parameters_of(chunks[rank :: layout.pp]) for rank in range(layout.pp))
     shares, model = [[held.dense, held.expert] for held in ranks], job.model
-    if model.mtp_layers:
+    if model.mtp_layers and not is_hybrid(model):
         # We count the final norm with the loss. Megatron then keeps it with the last layer.
         last = max(chunk for chunk, layers in enumerate(layout.stage_layers) if layers)
         norm = model.hidden * (2 if model.norm == "layernorm" else 1)

@@ -4,6 +4,7 @@ import random
 from functools import cache
 from typing import NamedTuple, get_args
 
+from placer.errors import InputError
 from placer.importers.files.cluster import load_cluster
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
@@ -18,6 +19,7 @@ from placer.spec.layout import (
     even_stages,
 )
 from placer.trainers import violations
+from tests.helpers.random_kinds import KINDS, some_kinds
 
 PROFILES = ("hgx-a100", "hgx-h100", "hgx-h100", "hgx-b200", "hgx-b200", "gb200-nvl72")
 CHOICES = {
@@ -36,6 +38,8 @@ CHOICES = {
         (),
         *((module,) for module in get_args(RecomputeModule)),
         ("layernorm", "mlp"),
+        ("gdn", "gdn_norm_out"),
+        ("mhc", "mlp"),
     ),
     "sharding": ("optimizer", *get_args(Sharding)),
     "rank_order": get_args(RankOrder),
@@ -63,10 +67,11 @@ def cluster_of(profile, sharp=False):
     return load_cluster({"profile": profile, "nodes": 18, "fabric": {"sharp": sharp}})
 
 
-def legal_trial(rng, release="0.21"):
-    """A random job, and a walk from its plainest layout that takes only legal steps."""
+def legal_trial(rng, release="0.21", kinds=None):
+    """A random job, and a walk from its plainest layout that takes only legal steps. `kinds` are
+    keys of `KINDS` to give it; by default it is a plain transformer."""
     while True:
-        job = _job(rng, release)
+        job = _job(rng, release, kinds)
         plain = Layout(stage_layers=[job.model.layers])
         trial = Trial(job, plain, cluster_of(rng.choice(PROFILES), rng.random() < 0.1))
         if not trial.broken():
@@ -118,7 +123,7 @@ def _stages(rng, layers, chunks):
     return stages
 
 
-def _job(rng, release):
+def _job(rng, release, kinds=None):
     def chance(share):
         return rng.random() < share
 
@@ -169,12 +174,23 @@ def _job(rng, release):
         "fused_attention": chance(0.9),
         "cuda_graphs": chance(0.15),
     }
-    return Job(model=model, training=training, megatron_release=release)
+    for kind in sorted(kinds or (), key=list(KINDS).index):
+        KINDS[kind](rng, model, training)
+    try:
+        return Job(model=model, training=training, megatron_release=release)
+    except InputError:
+        if not kinds:
+            raise
+        return _job(rng, release, kinds)
 
 
 def illegal_trial(rng, rule, release="0.21"):
     """A trial that breaks this rule and, where one is found, no other; None if none breaks it."""
-    best, pool = None, legal_pool(release)
+    return _illegal(rng, rule, release, False) or _illegal(rng, rule, release, True)
+
+
+def _illegal(rng, rule, release, of_any_kind):
+    best, pool = None, (kinds_pool if of_any_kind else legal_pool)(release)
     for turn, legal in enumerate(rng.sample(pool, len(pool)) * 2):
         # A rule for a rare model may find none in the pool, so a second round draws new jobs.
         is_first_round = turn < len(pool)
@@ -184,7 +200,7 @@ def illegal_trial(rng, rule, release="0.21"):
             keys = sorted(rule.reads) or list(CHOICES)
             trial = changed(rng, legal, rng.sample(keys, rng.randint(1, min(len(keys), 3))))
             if not (rule.reads and is_first_round):
-                trial = trial._replace(job=_job(rng, release))
+                trial = trial._replace(job=_job(rng, release, of_any_kind and some_kinds(rng)))
             if trial.layout.gpus > 200 or not rule.broken(*trial[:2], trial.cluster.profile):
                 continue
             if best is None or len(trial.broken()) < len(best.broken()):
@@ -198,3 +214,10 @@ def illegal_trial(rng, rule, release="0.21"):
 def legal_pool(release):
     rng = random.Random(0)
     return [legal_trial(rng, release) for _ in range(120)]
+
+
+@cache
+def kinds_pool(release):
+    """Each kind of block and mode of training in turn, often with others."""
+    rng = random.Random(0)
+    return [legal_trial(rng, release, some_kinds(rng, kind)) for kind in list(KINDS) * 6]

@@ -21,8 +21,9 @@ Each phase runs Megatron's own code, in the order of a launch:
     config     the transformer, pipeline-layout, optimizer and data-parallel configs
     groups     initialize_model_parallel, on a fake process group
     batch      the microbatch calculator
-    model      GPTModel and its gradient buffers on the meta device, for the first and last
-               pipeline ranks and up to the first MoE layer (every rank with --all-stages)
+    model      GPTModel, or HybridModel given a pattern, and its gradient buffers on the meta
+               device, for the first and last pipeline ranks and up to the first MoE layer
+               (every rank with --all-stages)
     step       the schedule up to its first forward pass, and the guards at the start of the
                sequence-parallel split and of an MoE layer
 
@@ -35,7 +36,7 @@ In an answer, the keys after `env` are null if the check stopped before them:
     fields        the value of each `section.field` asked for that Megatron's configs have
     resolved      degrees, the microbatch count, and the switches that Megatron may change
     groups        rank lists for tp, pp, dp, cp, ep, dp_cp, etp, edp and embedding
-    stages        stages[pp_rank][chunk] is a count of layers
+    stages        stages[pp_rank][chunk] is a count of layers, or of a pattern's symbols
     in_flight     for each pipeline rank, the most chunk forwards that wait for their backward
     params        for each pipeline rank, null if not built: the parameters on one GPU (total,
                   dense, expert, by chunk) and the padded sizes of its gradient buckets

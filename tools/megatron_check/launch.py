@@ -11,14 +11,9 @@ from unittest import mock
 from tools.megatron_check.case import Case, Json, blank_answer
 from tools.megatron_check.fields import read_fields
 from tools.megatron_check.groups import cache_rank_lists, join_as, pipeline_ranks, whole_groups
+from tools.megatron_check.layers import replace_gpu_layers
 from tools.megatron_check.stage import build_chunks, count_parameters, moe_layers
-from tools.megatron_check.stand_ins import (
-    ReachedError,
-    pretend_gpu,
-    replace_engine_layers,
-    shapes_only,
-    stop,
-)
+from tools.megatron_check.stand_ins import ReachedError, pretend_gpu, shapes_only, stop
 from tools.megatron_check.verdict import UndecidedError, judge
 
 IGNORED_ENV_PREFIXES = ("CUDA_", "NCCL_", "NVTE_", "PYTORCH_CUDA_", "TORCH_NCCL_")
@@ -76,9 +71,11 @@ class Launch:
     def check_config(self) -> None:
         from megatron.training import argument_utils, global_vars
 
-        if self.args.hybrid_layer_pattern is not None:
-            raise UndecidedError("only GPT models are built, not hybrid ones")
-        model = argument_utils.gpt_config_from_args(self.args, vocab_size_from_tokenizer=False)
+        # As pretrain_gpt.py and pretrain_hybrid.py do.
+        kind = "gpt" if self.args.hybrid_layer_pattern is None else "hybrid"
+        with mock.patch("torch.cuda.is_available", return_value=True):
+            from_args = getattr(argument_utils, f"{kind}_config_from_args")
+            model = from_args(self.args, vocab_size_from_tokenizer=False)
         self.run_config = argument_utils.pretrain_cfg_container_from_args(self.args, model)
         global_vars.set_run_config(self.run_config)
         self.run_config.finalize()
@@ -125,16 +122,13 @@ class Launch:
         }
 
     def check_model(self) -> None:
-        from megatron.core.transformer.transformer_block import get_num_layers_to_build
-
         vpp = self.config.virtual_pipeline_model_parallel_size
         chunk_ids: Sequence[int | None] = range(vpp) if vpp else [None]
         self.answer["stages"] = [
-            [get_num_layers_to_build(self.config, chunk, pp_rank) for chunk in chunk_ids]
+            [self.count_layers(chunk, pp_rank) for chunk in chunk_ids]
             for pp_rank in pipeline_ranks(self.config)
         ]
-        if self.config.transformer_impl == "transformer_engine":
-            replace_engine_layers()
+        replace_gpu_layers()
         ranks = self.answer["groups"]["pp"][0]
         params: list[Json | None] = [None] * len(ranks)
         for pp_rank, rank in enumerate(ranks):
@@ -147,6 +141,18 @@ class Launch:
                 self.moe_layer = next(iter(moe_layers(self.chunks)), self.moe_layer)
                 params[pp_rank] = count_parameters(self.chunks)
         self.answer["params"] = params
+
+    def count_layers(self, chunk: int | None, pp_rank: int) -> int:
+        from megatron.core.models.hybrid.hybrid_layer_allocation import select_pipeline_segment
+        from megatron.core.transformer.transformer_block import get_num_layers_to_build
+
+        config, pattern = self.config, self.args.hybrid_layer_pattern
+        if pattern is None:
+            return int(get_num_layers_to_build(config, chunk, pp_rank))
+        ends = config.num_layers_in_first_pipeline_stage, config.num_layers_in_last_pipeline_stage
+        with mock.patch("torch.distributed.get_rank", return_value=pp_rank):
+            main, group = pattern.partition("/")[0], self.process_groups.pp
+            return len(select_pipeline_segment(main, config, group, chunk, *ends)[0])
 
     def check_step(self) -> None:
         import torch

@@ -9,26 +9,20 @@ from tools.megatron_check.stand_ins import PLAIN_KERNELS
 
 def build_chunks(args: Any, run_config: Any, process_groups: Any) -> list[Any]:
     """The current rank's model chunks, with their gradient buffers unless FSDP owns those."""
-    from megatron.training.models.gpt import GPTModelBuilder
-
     model = copy.copy(run_config.model)
     vars(model)["transformer"] = copy.copy(model.transformer)
-    if model.transformer.transformer_impl == "transformer_engine":
-        vars(model.transformer).update(PLAIN_KERNELS)
-    else:
-        vars(model.transformer).update(
-            perform_initialization=False, gradient_accumulation_fusion=False
-        )
-    ddp = copy.copy(run_config.ddp)
+    vars(model.transformer).update(PLAIN_KERNELS)
+    ddp, optimizer = copy.copy(run_config.ddp), run_config.optimizer
     vars(ddp).update(fp8_param_gather=False, fp4_param_gather=False, nccl_ub=False)
     vars(ddp).update(reuse_grad_buf_for_mxfp8_param_ag=False)
     return list(
-        GPTModelBuilder(model).build_distributed_models(
+        model.get_builder_cls()(model).build_distributed_models(
             process_groups,
             ddp,
             overlap_param_gather_with_optimizer_step=args.overlap_param_gather_with_optimizer_step,
             wrap_with_ddp=not (args.use_megatron_fsdp or args.use_torch_fsdp2),
             data_parallel_random_init=False,
+            use_layer_wise_distributed_optimizer=optimizer.uses_layer_wise_distributed_optimizer(),
         )
     )
 

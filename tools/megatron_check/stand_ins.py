@@ -1,7 +1,8 @@
 """Stand-ins for the GPU and its libraries. They patch globals, so a case needs a fork."""
 
+import collections
 import contextlib
-import dataclasses
+import gc
 import importlib
 import os
 import sys
@@ -25,7 +26,6 @@ TRITON_MODULES = (
 # Kernel switches that need GPU libraries and change no parameter shape. They are validated as
 # given, then replaced in the copy of the config that the model is built from.
 PLAIN_KERNELS = {
-    "transformer_impl": "local",
     "perform_initialization": False,
     "use_cpu_initialization": False,
     "gradient_accumulation_fusion": False,
@@ -62,6 +62,7 @@ def import_megatron() -> None:
         "megatron.training.arguments",
         "megatron.training.initialize",
         "megatron.training.models.gpt",
+        "megatron.training.models.hybrid",
         "torch.testing._internal.distributed.fake_pg",
     ):
         importlib.import_module(name)
@@ -72,10 +73,17 @@ def import_megatron() -> None:
     from packaging.version import Version
 
     utils._te_version = Version(ASSUMED_TE_VERSION)
+    utils._missing_cudnn_dsa_kernel_dependencies = list
+    utils._missing_tilelang_dsa_kernel_dependencies = list
     for module in (rope_utils, moe_utils):
         for name, value in list(vars(module).items()):
             if name.startswith("fused_") and value is None:
                 setattr(module, name, stop)
+
+    # The parser reads its help from the configs' source, which is half of a case's time.
+    factory = importlib.import_module("megatron.training.argument_utils").ArgumentGroupFactory
+    factory._get_field_docstrings = lambda *_: collections.defaultdict(str)
+    gc.freeze()  # Or each fork's collector would touch, and so copy, every page.
 
 
 def pretend_gpu(arch: int) -> None:
@@ -122,64 +130,3 @@ def shapes_only() -> Iterator[None]:
 
     with torch.device("meta"), Redirect():
         yield
-
-
-def replace_engine_layers() -> None:
-    """Give the plain backend the parameter shapes and the tolerance of Transformer Engine's."""
-    from megatron.core.models.backends import LocalSpecProvider
-    from megatron.core.transformer import multi_token_prediction, transformer_block
-    from megatron.core.transformer.moe import token_dispatcher
-    from torch.nn import Identity
-
-    transformer_block.LayerNormImpl = _norm
-    LocalSpecProvider.layer_norm = lambda *_, **__: _norm
-    LocalSpecProvider.core_attention = lambda _: Identity
-    # Without the engine, the classes that this tests for are not classes.
-    multi_token_prediction.is_inference_column_parallel_linear = lambda _: False
-    _replace_latent_projections()
-    for name in list(vars(token_dispatcher)):
-        if name.startswith("_") and name.endswith("Manager"):  # DeepEP, HybridEP and the like.
-            setattr(token_dispatcher, name, mock.MagicMock())
-
-
-def _norm(config: Any, hidden_size: int, **_: Any) -> Any:
-    import torch
-
-    kind = torch.nn.RMSNorm if config.normalization == "RMSNorm" else torch.nn.LayerNorm
-    return kind(hidden_size, dtype=config.params_dtype)
-
-
-def _replace_latent_projections() -> None:
-    """The engine's MLA keeps its down-projections whole, and fuses norms into projections."""
-    import torch
-    from megatron.core.models.backends import LocalSpecProvider
-    from megatron.core.tensor_parallel import ColumnParallelLinear
-    from megatron.core.transformer import multi_latent_attention as mla
-    from megatron.core.transformer.identity_op import IdentityOp
-
-    class Replicated(torch.nn.Linear):  # type: ignore[misc]
-        def __init__(self, inputs: int, outputs: int, *, config: Any, bias: bool, **_: Any):
-            super().__init__(inputs, outputs, bias=bias, dtype=config.params_dtype)
-
-    class NormedLinear(ColumnParallelLinear):  # type: ignore[misc]
-        def __init__(self, inputs: int, outputs: int, *, config: Any, **options: Any):
-            super().__init__(inputs, outputs, config=config, **options)
-            self.norm = _norm(config, inputs)
-
-    build_plain = mla.MLASelfAttention.__init__
-
-    def build(self: Any, config: Any, submodules: Any, **options: Any) -> None:
-        submodules = dataclasses.replace(
-            submodules,
-            linear_q_down_proj=Replicated,
-            linear_kv_down_proj=Replicated,
-            q_layernorm=IdentityOp,
-            kv_layernorm=IdentityOp,
-        )
-        with mock.patch.object(
-            LocalSpecProvider, "column_parallel_layer_norm_linear", lambda _: NormedLinear
-        ):
-            build_plain(self, config, submodules, **options)
-
-    mla.TELinear = Replicated
-    mla.MLASelfAttention.__init__ = build

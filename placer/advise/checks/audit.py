@@ -13,13 +13,14 @@ from placer.planner.plan import Plan
 from placer.planner.solve import solve
 from placer.search.solver import Progress
 from placer.spec.audit import NOTABLE_SHARE, AuditData, FlagChange
-from placer.spec.finding import Finding, error, has_error, info, worst_first
+from placer.spec.finding import Finding, error, has_error, info, warning, worst_first
 from placer.spec.plan import PlanData
 from placer.trainers import cost_model
 from placer.trainers.megatron.flags import megatron_env
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
 from placer.trainers.megatron.reading.given import TABLE, default_of, flags_of
+from placer.trainers.megatron.reading.pattern import PATTERN_FLAGS
 
 _FOR_SPEED = (
     "--micro-batch-size",
@@ -94,7 +95,8 @@ def check(
     try:
         best = _best(subject, fitting, share, time_limit, progress)
     except NoPlanError as nothing:
-        findings.append(error("nothing-fits", " ".join(str(nothing).split())))
+        finding = warning if flags.memory_savers(subject.flags) else error
+        findings.append(finding("nothing-fits", " ".join(str(nothing).split())))
     return Audit(
         findings=worst_first([*findings, *_node_order(subject, best)]),
         current=current,
@@ -173,7 +175,7 @@ def _matters(flag: Flag, run: Run, subject: Subject) -> bool:
     """A flag that the best plan has no use for may stay, unless Megatron would then refuse it."""
     if flag.name == "--ckpt-format" and subject.flags.get(flag.name) == ("fsdp_dtensor",):
         return True
-    return flag.applies(run)
+    return flag.applies(run) or (flag.name in PATTERN_FLAGS and not subject.is_log)
 
 
 def _effect(name: str, words: tuple[str, ...] | None) -> list[str] | None:

@@ -16,8 +16,12 @@ from placer.spec.finding import Finding, error, info, warning
 from placer.spec.layout import Layout
 from placer.spec.rules import Rule
 from placer.trainers import rules_on, violations
+from placer.trainers.megatron.conventions import quantized_gather
 from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
+from placer.trainers.megatron.hybrids import is_hybrid
+from placer.trainers.megatron.program import GPT_SCRIPT, HYBRID_SCRIPTS, entry_script, untrainable
 from placer.trainers.megatron.reading.given import TABLE, Flags
+from placer.trainers.megatron.reading.pattern import PATTERN_FLAGS
 
 _STRICTER_THAN_MEGATRON = (
     "ep-overlap-lacks-recompute",
@@ -25,8 +29,18 @@ _STRICTER_THAN_MEGATRON = (
     "fsdp-needs-default-order",
 )
 """Megatron-LM 0.21 may start in spite of these; plans keep them for Bridge and older releases."""
+_OF_ONE_TRAINER = (
+    "fsdp-lacks-offload",
+    "old-hybrids-lack-full-recompute",
+    "packed-lora-takes-one-sequence",
+    "tp-divides-lora-rank",
+)
+"""The job starts in spite of these, under another trainer or as another job than is priced."""
 _MEMORY_SAVERS = (
-    "--optimizer-cpu-offload",
+    "--freeze-base-model-for-mtp",
+    "--freeze-parameters",
+    "--freeze-parameters-ratio",
+    "--freeze-parameters-regex",
     "--cpu-optimizer",
     "--cpu-offloading-num-layers",
     "--fine-grained-activation-offloading",
@@ -40,10 +54,14 @@ _ALSO_UNPRICED = (
     "--step-batch-size-schedule",
     "--delay-wgrad-compute",
     "--defer-embedding-wgrad-compute",
-    "--attention-output-gate",
+    "--disable-mamba-mem-eff-path",
+    "--sequence-packing-scheduler",
     "--ds-sequence-parallel-size",
 )
 _WITHOUT_COST = (
+    "--attention-cp-layout",
+    "--linear-cp-layout",
+    "--mhc-recompute-layer-num",
     "--ckpt-format",
     "--cp-comm-type",
     "--data-parallel-sharding-strategy",
@@ -56,7 +74,7 @@ _WITHOUT_COST = (
 """Layout flags that, where the reading has no use for them, change nothing that is priced."""
 _MOST_FLAGS_SPELLED = 500
 _OTHER_PROGRAM = re.compile(
-    r"(?<![a-z])(bert|t5|ict|retro|mamba|a?vlm|vision|mimo|rl|inference|generat[a-z]+)(?![a-z])"
+    r"(?<![a-z])(bert|t5|ict|retro|a?vlm|vision|mimo|rl|inference|generat[a-z]+)(?![a-z])"
 )
 
 
@@ -73,6 +91,10 @@ def broken_rules(subject: Subject) -> Iterator[Finding]:
 def _may_start(subject: Subject, rule: Rule) -> bool:
     if rule.name == "pp-divides-microbatches":
         return "--microbatch-group-size-per-virtual-pipeline-stage" in subject.flags
+    if rule.name == "fsdp-initializes-every-block":
+        return "--init-model-with-meta-device" not in subject.flags
+    if rule.name in _OF_ONE_TRAINER:
+        return True
     return rule.name in _STRICTER_THAN_MEGATRON and subject.reading.job.megatron_release != "0.15"
 
 
@@ -190,7 +212,10 @@ def _options(layout: Layout) -> Iterator[tuple[str, str, dict[str, Any]]]:
 
 
 def memory_savers(flags: Flags) -> list[str]:
-    return [flag for flag in _MEMORY_SAVERS if flags.get(flag) not in (None, ("0",), ("1",))]
+    given = {name.replace("_", "-"): words for name, words in flags.items()}
+    counts = (("0",), ("0.0",), ("1",))
+    idle = {flag: counts[:2] if "freeze" in flag else counts for flag in _MEMORY_SAVERS}
+    return [flag for flag, values in idle.items() if flag in given and given[flag] not in values]
 
 
 def flag_findings(subject: Subject) -> Iterator[Finding]:
@@ -199,8 +224,10 @@ def flag_findings(subject: Subject) -> Iterator[Finding]:
     if assumed := list(_assumed(subject)):
         message = f"the job is priced as if it had {', '.join(assumed)}"
         yield info("priced-as-tuned", f"{message}, so it may be slower and larger than is shown")
+    for why in untrainable(subject.reading.job, subject.cluster.profile):
+        yield warning("not-trainable", why)
     if subject.start:
-        yield from _other_program(subject.start.words)
+        yield from _other_program(subject)
     if not subject.is_log:
         yield from _misspelt(subject.reading.unused)
 
@@ -224,19 +251,35 @@ def _assumed(subject: Subject) -> Iterator[str]:
         wanted += ["--moe-permute-fusion"]
         if job.megatron_release == "0.15" or "--no-moe-grouped-gemm" in flags:
             wanted += ["--moe-grouped-gemm"]
-    if job.training.precision == "fp8" and layout.sharding != "none":
+    training = job.training
+    if training.precision == "fp8" and quantized_gather(training, layout, job.megatron_release):
         wanted += ["--fp8-param-gather"]
+    if job.model.indexer:
+        wanted += ["--dsa-kernel-backend"] * bool(job.model.mla) + ["--dsa-indexer-use-sparse-loss"]
+    if job.model.residual_streams > 1:
+        wanted += ["--use-fused-mhc"]
+    if training.optimizer_offload:
+        wanted += ["--overlap-cpu-optimizer-d2h-h2d"]
     if subject.cluster.fabric.sharp:
         wanted += ["--use-sharp"]
     yield from (flag for flag in wanted if flag not in flags)
 
 
-def _other_program(words: list[str]) -> Iterator[Finding]:
+def _other_program(subject: Subject) -> Iterator[Finding]:
     """Megatron's other programs take the same flags, so only the name gives them away."""
+    words = subject.start.words if subject.start else []
     before_flags = list(takewhile(lambda word: not word.startswith("--"), words)) or [""]
     path = next((word for word in words if word.endswith(".py")), before_flags[-1])
     name = "/".join(path.split("/")[-2 if path.endswith("/train.py") else -1 :])
-    if _OTHER_PROGRAM.search(name.lower()):
+    has_pattern = any(flag in subject.flags for flag in PATTERN_FLAGS)
+    if has_pattern and name == GPT_SCRIPT:
+        script = entry_script(subject.reading.job)
+        yield error("wrong-program", f"{name} does not build a hybrid's pattern; run {script}")
+    elif name in HYBRID_SCRIPTS and not is_hybrid(subject.reading.job.model):
+        yield error(
+            "wrong-program", f"{name} needs {PATTERN_FLAGS[0]}; give it, or run {GPT_SCRIPT}"
+        )
+    elif _OTHER_PROGRAM.search(name.lower()):
         message = f"{unknown.readable(name)} does not seem to train a decoder-only language model"
         yield warning("other-program", f"{message}; all else here is said as if it did")
 

@@ -17,6 +17,7 @@ from placer.spec.job import MegatronRelease
 from placer.spec.units import shown
 from placer.trainers.megatron.reading.given import TABLE, Flags, switches
 from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log, logged_flags
+from placer.trainers.megatron.reading.modes import SETTABLE
 from placer.trainers.megatron.reading.reading import Reading, read_flags
 from placer.trainers.megatron.reading.script import Size, read_script, slurm_options, started_size
 
@@ -120,7 +121,7 @@ def _settings(
             variables[name] = value
         elif flag in switches() and value.lower() in ("true", "false"):
             flags[flag] = () if value.lower() == "true" else None
-        elif flag in TABLE and flag not in switches():
+        elif (flag in TABLE and flag not in switches()) or flag in SETTABLE:
             flags[flag] = tuple(value.split()) or None
         else:
             raise InputError(

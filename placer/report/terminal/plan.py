@@ -10,6 +10,7 @@ from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, secti
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
 from placer.spec.hostlist import compress, summarize
 from placer.spec.plan import Alternative, Change, PlanData, SolverReport
+from placer.trainers.megatron.program import entry_script, obstacles
 
 LONGEST_HOSTLIST = 48
 
@@ -35,10 +36,14 @@ def files_report(plan: PlanData, written: Sequence[Path]) -> Iterator[Block]:
     yield facts([Fact("Wrote", f"in {folder}: {', '.join(path.name for path in written)}")])
     if not plan.estimate.fits:
         yield facts([Fact("Warning", "this layout does not fit in memory", ALARM)])
+    if stops := obstacles(plan.job, plan.cluster.profile):
+        yield facts([Fact("Launch", f"launch.sbatch will stop. {stops[0]}", ALARM)])
+        return
     yield facts([Fact("Yours", "ARGS below: the data, the tokenizer, --lr and --train-iters")])
     script = folder / "launch.sbatch"
     word = shlex.quote(f"./{script}" if str(script).startswith("-") else str(script))
-    yield line("Launch   ", "bold") + line(f"sbatch {word} pretrain_gpt.py [ARGS...]", "not bold")
+    command = f"sbatch {word} {entry_script(plan.job)} [ARGS...]"
+    yield line("Launch   ", "bold") + line(command, "not bold")
 
 
 def _job(plan: PlanData) -> Iterator[Fact]:

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from placer.emit.nccl import expected_devices
-from placer.emit.shell import Verbatim, environment
+from placer.emit.shell import Verbatim, environment, quote
 from placer.errors import InputError
 from placer.schedulers.slurm.topology import blocks, comment
 from placer.spec.cluster import Cluster
 from placer.spec.hostlist import compress
 from placer.spec.launch import Launch
 from placer.spec.plan import PlanData
+from placer.trainers.megatron import program
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_OWN_TRAINER = "PLACER_OWN_TRAINER"
 _CPUS_PER_GPU = 4
 """The CPUs for a rank and its data loaders on a shared node, where Slurm's default is one."""
 
@@ -35,6 +37,25 @@ class _Check(NamedTuple):
 
 def launch_sbatch(plan: PlanData) -> str:
     """The text of launch.sbatch, from the pipeline's own template if the plan has one."""
+    return _stopped(_filled(plan), program.obstacles(plan.job, plan.cluster.profile))
+
+
+def _stopped(script: str, obstacles: list[str]) -> str:
+    """The script with a stop before its first command, where it would start another job than was
+    priced. This is not in the template, so that a pipeline's own has it too."""
+    header = re.match(r"#!.*sh\b.*\n(?:[ \t]*(?:#.*)?\n)*", script)
+    if not (obstacles and header):
+        return script
+    way_out = f"If your own script trains this job, set {_OWN_TRAINER}=1."
+    messages = "".join(f"        {quote(text)} \\\n" for text in (*obstacles, way_out))
+    stop = (
+        f'if [ -z "${{{_OWN_TRAINER}:-}}" ]; then\n'
+        f"    printf 'placer: error: %s\\n' \\\n{messages}        >&2\n    exit 1\nfi\n"
+    )
+    return header[0] + stop + script[header.end() :]
+
+
+def _filled(plan: PlanData) -> str:
     values = job_values(plan, plan.job.launch)
     if plan.job.launch.template is None:
         return fill("launch.sbatch", values)
@@ -109,6 +130,9 @@ def job_values(plan: PlanData, launch: Launch) -> dict[str, Any]:
         "shape": _shape(plan),
         "named_nodes": plan.cluster.named_nodes,
         "wiring": compress(wiring),
+        "entry_script": program.entry_script(plan.job),
+        "wrong_scripts": program.wrong_scripts(plan.job),
+        "packing_flags": program.PACKING_FLAGS if plan.job.training.document_len else (),
     }
 
 

@@ -17,6 +17,7 @@ from placer.spec.model import Model
 from placer.spec.profile import Profile
 from placer.spec.rules import Rule
 from placer.spec.training import Training
+from placer.trainers.megatron import kind_rules
 from placer.trainers.megatron import rules as megatron
 from placer.trainers.megatron.libraries import library_rules
 
@@ -27,6 +28,7 @@ RULES = [
     *vision.RULES,
     *any_trainer.RULES,
     *megatron.RULES,
+    *kind_rules.RULES,
 ]
 
 
@@ -66,6 +68,10 @@ def quantized_gather(training: Training, layout: Layout, release: MegatronReleas
     """Whether the layers' weights are kept and gathered in fp8 or fp4, with no 16-bit copy."""
     if not training.quantized or layout.sharding == "none":
         return False
+    if training.optimizer_offload:
+        return training.fp8_recipe == "delayed"
+    if training.optimizer == "muon":  # Its gather of raw bytes would lose other recipes' scales.
+        return training.precision == "mxfp8"
     if training.precision == "fp8":
         return True
     if training.precision == "mxfp8":

@@ -7,6 +7,7 @@ from placer.importers.files.yaml_writer import yaml_text
 from placer.spec.plan import PlanData
 from placer.trainers.megatron.flags import megatron_caveats, megatron_config
 from placer.trainers.megatron.flags.extras import BUCKET_FLAG, grouped, own_bucket_parameters
+from placer.trainers.megatron.program import entry_script, obstacles
 
 
 def files(plan: PlanData) -> dict[str, str]:
@@ -33,8 +34,9 @@ def megatron_args_sh(plan: PlanData) -> str:
     """megatron_args.sh, which sets the array MEGATRON_ARGS when bash sources it."""
     notes = [
         f"Megatron-LM {plan.job.megatron_release} flags for {plan.layout.gpus} GPUs. Source this "
-        'file and nccl.env, pass "${MEGATRON_ARGS[@]}" to pretrain_gpt.py, and add the data, the '
-        "tokenizer, --lr and --train-iters; Megatron has no default for them.",
+        f'file and nccl.env, pass "${{MEGATRON_ARGS[@]}}" to {entry_script(plan.job)}, and add '
+        "the data, the tokenizer, --lr and --train-iters; Megatron has no default for them.",
+        *obstacles(plan.job, plan.cluster.profile),
         *megatron_caveats(plan.job),
     ]
     lines = "".join(f"  {' '.join(map(_quoted, flag))}\n" for flag in grouped(plan.megatron_args))

@@ -8,6 +8,7 @@ from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules, some_divisors
+from placer.trainers.megatron.hybrids import is_hybrid
 
 RULES = Rules()
 
@@ -99,7 +100,7 @@ def mtp_lacks_learned_positions(job: Job, layout: Layout, profile: Profile) -> s
 def mtp_follows_its_kind(job: Job, layout: Layout, profile: Profile) -> str | None:
     model = job.model
     is_alone = model.mtp_layers and layout.stage_layers[-1:] == [0]
-    if not (is_alone and model.moe) or model.layer_kinds()[-1].routed:
+    if not (is_alone and model.moe) or model.layer_kinds()[-1].routed or is_hybrid(model):
         return None
     return (
         "the model's last layer is dense, but in a chunk with no layer Megatron gives the MTP "

@@ -2,7 +2,7 @@
 # Written by placer. Usage: sbatch launch.sbatch SCRIPT [ARGS...]
 # The plan sets the model and its layout. SCRIPT, ARGS or launch.megatron_args must add the data,
 # the tokenizer, the learning rate and the length. For a trial on made-up data:
-#   sbatch launch.sbatch pretrain_gpt.py --mock-data --tokenizer-type NullTokenizer \
+#   sbatch launch.sbatch {{ entry_script }} --mock-data --tokenizer-type NullTokenizer \
 #       --lr 1e-4 --train-iters 20 --eval-iters 0 --eval-interval 1000
 # To change this file for good, use the `launch` section of model.yaml.
 {{ sbatch_lines }}
@@ -24,10 +24,20 @@ warn_of_overrides() {
 }
 
 (($#)) || fail "name the training script: sbatch launch.sbatch SCRIPT [ARGS...]"
+{% for script in wrong_scripts %}
+[[ ${1##*/} != {{ script }} ]] ||
+    fail "{{ script }} would build another model from these flags; give {{ entry_script }}"
+{% endfor %}
 prepare_job
 # shellcheck source=/dev/null
 source "$plan_dir/megatron_args.sh"
 warn_of_overrides "${@:2}"
+{% if packing_flags %}
+{% for flag in packing_flags %}
+[[ " ${MEGATRON_ARGS[*]} $* " == *" {{ flag }} "* ]] ||
+{% endfor %}
+    warn "the estimate is for packed documents, but no flag packs them; give one of {{ packing_flags }}"
+{% endif %}
 {% block before %}{% endblock %}
 
 # Static ranks: a c10d rendezvous would sort the hosts by name, and undo their order.

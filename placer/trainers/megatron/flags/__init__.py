@@ -11,6 +11,7 @@ from placer.trainers.megatron.flags.extras import by_name, check_extras, own_buc
 from placer.trainers.megatron.flags.flag import Run
 from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.flags.unpriced import small_changes
+from placer.trainers.megatron.program import PACKING_FLAGS
 
 __all__ = [
     "megatron_args",
@@ -42,7 +43,9 @@ def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
             continue
         words = flag.words(run)
         if words is not None and (flag.default is None or flag.value(run) != flag.default):
-            args += [flag.name, *words]
+            # A pattern may start with a dash, which the parser would take for a flag.
+            is_dashed = words and words[0].startswith("-")
+            args += [f"{flag.name}={words[0]}"] if is_dashed else [flag.name, *words]
     return [*args, *job.launch.megatron_args]
 
 
@@ -89,7 +92,13 @@ def megatron_caveats(job: Job) -> list[str]:
             "for the model without them: add them in the training script, or the job trains a "
             "slightly different model."
         )
-    if unpriced := small_changes(job.launch.megatron_args):
+    own, packs = job.launch.megatron_args, job.training.document_len
+    if packs and not (job.training.lora or job.training.vision or {*own} & {*PACKING_FLAGS}):
+        caveats.append(
+            "The estimate has attention stay within each document. The flags for that choose the "
+            f"data, so they are yours: give {' or '.join(PACKING_FLAGS)}."
+        )
+    if unpriced := [flag for flag in small_changes(own) if not (packs and flag in PACKING_FLAGS)]:
         caveats.append(f"The estimate leaves out your {', '.join(unpriced)}.")
     return caveats
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable
 from itertools import groupby
 
+from placer.spec.model import Model
 from placer.trainers.megatron.conventions import padded_vocab, quantized_gather
 from placer.trainers.megatron.flags.flag import Run, Value
+from placer.trainers.megatron.hybrids import is_hybrid, symbols_per_layer
 
 _NUMBER = re.compile(r"[0-9]*\.?[0-9]+(?:[eE]-?[0-9]{1,2})?")
 
@@ -16,8 +18,52 @@ def gathers(run: Run, *precisions: str) -> bool:
     )
 
 
+def is_latent(model: Model) -> bool:
+    """Megatron takes compressed attention for a kind of MLA."""
+    return bool(model.mla or model.compressed_attention)
+
+
+def compressed(key: str) -> Callable[[Run], Value]:
+    return lambda run: getattr(run.model.compressed_attention, key, None)
+
+
+def symbol_count(run: Run) -> int:
+    return run.model.layers * symbols_per_layer(run.model)
+
+
+def layer_list(marks: list[int]) -> str:
+    """A mark for each layer as a Python list expression, such as `([1]*3+[0]*1)*12`."""
+    count = len(marks)
+    period = next(n for n in range(1, count + 1) if marks[:n] * (count // n) == marks)
+    runs = "+".join(f"[{mark}]*{len(list(alike))}" for mark, alike in groupby(marks[:period]))
+    return runs if period == count else f"({runs})*{count // period}"
+
+
+def each_nth_layer(model: Model, every: int, mark: int) -> int | list[int]:
+    """`every` as Megatron counts layers. In a list, those layers have `mark`, 1 or 0."""
+    if symbols_per_layer(model) == 1 and (not mark or model.layers % every == 0):
+        return every
+    marks = (mark if n % every == 0 else 1 - mark for n in range(1, model.layers + 1))
+    return [each for each in marks for _ in range(symbols_per_layer(model))]
+
+
+def as_text(layers: int | list[int] | None) -> int | str | None:
+    return layer_list(layers) if isinstance(layers, list) else layers
+
+
+def windowed_layers(run: Run) -> int | list[int] | None:
+    sliding = run.model.sliding_window
+    return (
+        each_nth_layer(run.model, sliding.full_every, 0) if sliding and sliding.full_every else None
+    )
+
+
+def windowed_symbols_text(run: Run) -> int | str | None:
+    return as_text(windowed_layers(run))
+
+
 def grouped_queries(run: Run) -> bool:
-    return run.model.mla is None and run.model.kv_heads != run.model.heads
+    return not is_latent(run.model) and run.model.kv_heads != run.model.heads
 
 
 def query_groups(run: Run) -> int:
@@ -79,14 +125,14 @@ def routed_layers_text(run: Run) -> int | str:
 
 
 def even_chunks(run: Run) -> int | None:
-    """Chunks per rank, where plain flags can say it. A layout string sets them by itself."""
+    """Chunks per rank, where plain flags can say it. A layout or a pattern sets them by itself."""
     layout = run.layout
-    return layout.vpp if len(set(layout.stage_layers)) == 1 else None
+    return layout.vpp if len(set(layout.stage_layers)) == 1 and not is_hybrid(run.model) else None
 
 
 def stage_layout(run: Run) -> str | None:
     """Uneven stages in Megatron's notation, such as `Et*3|(t*4|)*14t*2mL`."""
-    if len(set(run.layout.stage_layers)) == 1:
+    if len(set(run.layout.stage_layers)) == 1 or is_hybrid(run.model):
         return None
     first, *middle, last = map(_layers, run.layout.stage_layers)
     text = f"E{first}|"
@@ -109,9 +155,8 @@ def recompute_method(run: Run) -> str | None:
 
 def recompute_layers(run: Run) -> int | None:
     """Under `uniform`, the layers in a checkpoint; under `block`, those recomputed in a chunk."""
-    return (
-        1 if recompute_method(run) == "uniform" else run.layout.recomputed(run.model.layers) or None
-    )
+    layers = 1 if recompute_method(run) == "uniform" else run.layout.recomputed(run.model.layers)
+    return layers * symbols_per_layer(run.model) or None
 
 
 def bucket_parameters(run: Run) -> int:
@@ -121,6 +166,10 @@ def bucket_parameters(run: Run) -> int:
 
 def graphed_modules(run: Run) -> tuple[str, ...]:
     """As much of a layer as has static shapes: routed tokens do not."""
+    return _graphed_in_transformer(run) + ("mamba",) * bool(run.model.mamba)
+
+
+def _graphed_in_transformer(run: Run) -> tuple[str, ...]:
     layout = run.layout
     if run.model.moe is None:
         return ("attn", "mlp")

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator
 
 from placer.spec.job import MegatronRelease
 from placer.spec.model import Model, Moe, RopeScaling, Variation
+from placer.trainers.megatron.flags.derived import as_text, compressed, each_nth_layer, is_latent
 from placer.trainers.megatron.flags.flag import Flag, Run, Value
+from placer.trainers.megatron.hybrids import is_hybrid
+from placer.trainers.megatron.releases import has
 
 _MLA_YARN_BETAS = (32, 1)
 """Fast and slow. Under MLA they are config fields with no flag."""
@@ -28,7 +31,7 @@ _VARIATIONS: dict[Variation, str] = {
 
 def yarn_positions(run: Run) -> bool:
     """Outside MLA, YaRN is a position type of its own."""
-    return run.model.mla is None and _scaling(run.model, run.release, "yarn") is not None
+    return not is_latent(run.model) and _scaling(run.model, run.release, "yarn") is not None
 
 
 def lacking_details(model: Model, release: MegatronRelease) -> Iterator[str]:
@@ -40,15 +43,41 @@ def lacking_details(model: Model, release: MegatronRelease) -> Iterator[str]:
         yield "attention in parallel with the MLP"
     if model.attention_out_bias and not model.linear_bias:
         yield "bias on attention's output"
+    if model.qk_norm_across_heads:
+        yield "QK norm over all heads at once"
+    if model.qk_l2_norm and not _l2_norm(model):
+        yield "L2 norm on queries and keys"
+    if model.glu_limit and not _glu_limit(model, release):
+        yield "clamp on SwiGLU's inputs"
+    if moe and moe.scores_on_input and moe.top_k > 1:
+        yield "router's scores on the experts' inputs"
     if moe and moe.shared_expert_gate and release == "0.15":
         yield "gate on the shared expert"
     if moe and moe.scoring == "sigmoid" and not moe.normalize_top_k and moe.top_k > 1:
         yield "unnormalised sigmoid routing"
     if scaling and not _scaling(model, release, scaling.kind):
         yield f"{scaling.kind} RoPE scaling"
-    elif scaling and scaling.kind == "yarn" and model.mla and _unusual_yarn(scaling, release):
+    elif (
+        scaling and scaling.kind == "yarn" and is_latent(model) and _unusual_yarn(scaling, release)
+    ):
         yield "YaRN ramp"
     yield from (_VARIATIONS[variation] for variation in model.variations)
+
+
+def _l2_norm(model: Model) -> bool:
+    """Megatron refuses it under MLA, and builds it in place of a learned norm."""
+    return model.qk_l2_norm and not (model.qk_norm or is_latent(model))
+
+
+def _glu_limit(model: Model, release: MegatronRelease) -> float | None:
+    """Megatron clamps a SwiGLU only in a model with experts."""
+    clamps = model.activation != "silu" or (model.moe and has(release, "clamped SwiGLU"))
+    return model.glu_limit if clamps else None
+
+
+def _without_rope(run: Run) -> int | list[int] | None:
+    every = run.model.no_rope_every
+    return each_nth_layer(run.model, every, 1) if every else None
 
 
 def _unusual_yarn(yarn: RopeScaling, release: MegatronRelease) -> bool:
@@ -62,9 +91,9 @@ def _scaling(model: Model, release: MegatronRelease, kind: str) -> RopeScaling |
     if scaling is None or scaling.kind != kind:
         return None
     if kind == "yarn":
-        return scaling if model.mla or (release != "0.15" and not model.mtp_layers) else None
-    whole = kind != "linear" or scaling.factor.is_integer()
-    return scaling if whole and model.mla is None else None
+        return scaling if is_latent(model) or (release != "0.15" and not model.mtp_layers) else None
+    takes = scaling.factor.is_integer() if kind == "linear" else not is_hybrid(model)
+    return scaling if takes and not is_latent(model) else None
 
 
 def _detail(name: str | None, field: str | None, value: Callable[[Run], Value]) -> Flag:
@@ -91,11 +120,11 @@ def _rope(kind: str, value: Callable[[RopeScaling], Value]) -> Callable[[Run], V
 
 
 def _plain_yarn(value: Callable[[RopeScaling], Value]) -> Callable[[Run], Value]:
-    return lambda run: None if run.model.mla else _rope("yarn", value)(run)
+    return lambda run: None if is_latent(run.model) else _rope("yarn", value)(run)
 
 
 def _mla_yarn(value: Callable[[RopeScaling], Value]) -> Callable[[Run], Value]:
-    return lambda run: _rope("yarn", value)(run) if run.model.mla else None
+    return lambda run: _rope("yarn", value)(run) if is_latent(run.model) else None
 
 
 def _any_yarn(name: str, field: str, value: Callable[[RopeScaling], Value]) -> list[Flag]:
@@ -118,10 +147,14 @@ DETAILS = [
     _detail("--apply-layernorm-1p", "layernorm_zero_centered_gamma",
             lambda run: run.model.zero_centered_norm or None),
     _detail("--activation-func-clamp-value", "activation_func_clamp_value",
-            lambda run: run.model.glu_limit),
+            lambda run: _glu_limit(run.model, run.release)),
     _detail("--glu-linear-offset", "glu_linear_offset", lambda run: run.model.glu_offset),
     _detail("--softmax-type", "softmax_type",
             lambda run: "learnable" if run.model.attention_sinks else None),
+    _detail("--qk-l2-norm", "qk_l2_norm", lambda run: _l2_norm(run.model) or None),
+    _detail("--no-rope-freq", "no_rope_freq",
+            lambda run: as_text(_without_rope(run)))._replace(field_value=_without_rope),
+    _detail("--csa-compress-rotary-base", "csa_compress_rotary_base", compressed("rope_base")),
     _detail("--rotary-percent", "rotary_percent",
             lambda run: run.model.rope_fraction if run.model.rope_fraction < 1 else None),
 
@@ -155,6 +188,8 @@ DETAILS = [
     _detail("--moe-router-num-groups", "moe_router_num_groups", _router(lambda moe: moe.groups)),
     _detail("--moe-router-group-topk", "moe_router_group_topk",
             _router(lambda moe: moe.group_top_k)),
+    _detail("--moe-apply-probs-on-input", "moe_apply_probs_on_input",
+            _router(lambda moe: (moe.scores_on_input and moe.top_k == 1) or None)),
     _detail("--moe-shared-expert-gate", "moe_shared_expert_gate",
             _new(_router(lambda moe: moe.shared_expert_gate or None))),
 ]

@@ -47,12 +47,9 @@ def check_extras(run: Run, extras: Sequence[str]) -> None:
             )
         name, equals, joined = first.partition("=")
         own = [joined, *values] if equals else values
-        if what := other_job(name, own):
-            raise InputError(
-                f"launch.megatron_args has {name}, which asks for {what}. placer cannot price "
-                "that, so the plan would be for another job; remove it"
-            )
         flag = next((flag for flag in FLAGS if flag.name == name and flag.applies(run)), None)
+        if flag is None and (what := other_job(run, name, own)):
+            raise InputError(f"launch.megatron_args has {name}, which asks for {what}")
         if flag is not None and not flag.replaceable and not _agrees(flag, run, own):
             raise InputError(_contradiction(flag, run, " ".join([name, *own])))
 

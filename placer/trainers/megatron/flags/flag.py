@@ -59,7 +59,7 @@ class Flag(NamedTuple):
     def value(self, run: Run) -> Value:
         if self.instead is not None and (special := self.instead(run)) is not None:
             return special
-        ours = _follow(run, self.source) if isinstance(self.source, str) else self.source(run)
+        ours = follow(run, self.source) if isinstance(self.source, str) else self.source(run)
         return ours if self.spelled is None else self.spelled.get(ours, self.default)
 
     def words(self, run: Run) -> list[str] | None:
@@ -72,7 +72,14 @@ class Flag(NamedTuple):
         return list(value) if isinstance(value, tuple) else [str(value)]
 
 
-def _follow(run: Run, path: str) -> Any:
+def always(value: Value) -> Callable[[Run], Value]:
+    return lambda run: value
+
+
+ON, OFF, UNSET = always(True), always(False), always(None)
+
+
+def follow(run: Run, path: str) -> Any:
     """None where a section on the way is absent, as `moe` is in a dense model."""
     found: Any = run
     for key in path.split("."):

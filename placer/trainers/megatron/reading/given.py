@@ -1,5 +1,6 @@
 """The flags that a job was given, by name, and the keys that the flag table maps them to."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -39,6 +40,13 @@ DEFAULTS = {
     "--recompute-modules": "core_attn",
     "--attention-dropout": "0.1",
     "--hidden-dropout": "0.1",
+    "--fp8-recipe": "delayed",
+    "--linear-num-key-heads": "16",
+    "--linear-num-value-heads": "32",
+    "--mamba-head-dim": "64",
+    "--output-projection-groups": "8",
+    "--output-projection-lora-rank": "1024",
+    "--mhc-num-residual-streams": "4",
 }
 """What Megatron takes for a flag that is left out, where it does not follow from another."""
 
@@ -51,6 +59,10 @@ _READ_TOGETHER = (
     "layout.cp_comm",
     "layout.recompute_modules",
     "model.vocab",
+    "model.residual_streams",
+    "training.fp8_recipe",
+    "training.optimizer",
+    "training.optimizer_offload",
     "model.sliding_window.full_every",
 )
 """Keys that take several flags to tell, or have values that we lack."""
@@ -129,6 +141,13 @@ class Given:
         if not least <= count <= MAX_COUNT:
             raise self.refusal(f"{name} is {count}; write a number from {least} to {MAX_COUNT:,}")
         return count
+
+    def share(self, name: str) -> float | None:
+        text = self.text(name)
+        with contextlib.suppress(ValueError):
+            if text is None or 0 <= float(text) <= 1:
+                return None if text is None else float(text)
+        raise self.refusal(f"{name} is {shown(text)}; write a number from 0 to 1")
 
     def one_of(self, name: str, meanings: Mapping[str, Any]) -> Any:
         """The meaning of a flag's value, or None if the flag is absent."""

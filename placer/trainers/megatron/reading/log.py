@@ -119,7 +119,9 @@ def _undo_validation(flags: Flags, values: dict[str, str]) -> None:
     chunks = flags.pop("--virtual-pipeline-model-parallel-size", None)
     if chunks is None:
         flags.pop("--no-overlap-p2p-communication", None)
-    elif not any("virtual" in flag or flag.endswith("parallel-layout") for flag in flags):
+    elif not any(
+        "virtual" in flag or flag.endswith(("parallel-layout", "-pattern")) for flag in flags
+    ):
         flags["--num-virtual-stages-per-pipeline-rank"] = chunks
     if (
         "--bf16" in flags

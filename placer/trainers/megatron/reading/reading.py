@@ -11,7 +11,15 @@ from placer.spec.job import Job, MegatronRelease
 from placer.spec.layout import Layout, RecomputeModule, even_stages
 from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.training import Training
+from placer.trainers.megatron.hybrids import symbols_per_layer
 from placer.trainers.megatron.reading.given import Flags, Given, flag_for, keys_of, unresolved
+from placer.trainers.megatron.reading.modes import mode_keys
+from placer.trainers.megatron.reading.pattern import (
+    PATTERN_FLAGS,
+    Pattern,
+    in_whole_layers,
+    read_pattern,
+)
 from placer.trainers.megatron.reading.shape import model_keys, refuse_other_models
 from placer.trainers.megatron.reading.stages import STAGE_FLAGS, stage_layers
 
@@ -43,12 +51,15 @@ def read_flags(flags: Flags, gpus: int, place: str, release: MegatronRelease = "
     """The job and layout that flags ask for. `place` starts each message of an `InputError`."""
     given = Given(flags, place)
     refuse_other_models(given)
-    if missing := [names[0] for names in _NEEDED if not given.has(*names)]:
+    pattern = read_pattern(given)
+    needed = _NEEDED[given.has(*PATTERN_FLAGS) :]
+    if missing := [names[0] for names in needed if not given.has(*names)]:
         raise given.refusal(
             f"Megatron is not given {', '.join(missing)}; if that comes from elsewhere, give "
             + " ".join(f"--set {flag[2:]}=N" for flag in missing)
         )
-    model, training, layout = model_keys(given), _training_keys(given), _layout_keys(given, release)
+    model, training = model_keys(given, pattern), _training_keys(given)
+    layout = _layout_keys(given, release, model)
     # FSDP needs it off, so there it is no choice of the job's.
     training["fused_grad_accumulation"] |= layout["sharding"] == "fsdp"
     for flag in STAGE_FLAGS:
@@ -61,14 +72,46 @@ def read_flags(flags: Flags, gpus: int, place: str, release: MegatronRelease = "
     batch = given.count("--global-batch-size") or at_once
     if given.has("--decrease-batch-size-if-needed"):
         batch = batch // at_once * at_once or batch
+    typed = _typed(given, Model, "model", _without_shared_picks(model) if pattern else model)
+    stand_ins |= _split_layers(given, layout, typed.layers, pattern)
+    if pattern:
+        typed = _paired(given, model, layout, pattern) or typed
+    _note_checkpoints(given, typed, layout)
     job = Job(
-        model=_typed(given, Model, "model", model),
+        model=typed,
         training=_typed(given, Training, "training", training | {"global_batch": batch}),
         megatron_release=release,
     )
-    stand_ins |= _split_layers(given, layout, job.model.layers)
     unused = {name: words for name, words in flags.items() if name not in given.used}
     return Reading(job, Layout(**layout), frozenset(stand_ins), given.findings, unused)
+
+
+def _without_shared_picks(model: dict[str, Any]) -> dict[str, Any]:
+    return model | {"indexer": model["indexer"] | {"every": 1}} if "indexer" in model else model
+
+
+def _paired(
+    given: Given, keys: dict[str, Any], layout: dict[str, Any], pattern: Pattern
+) -> Model | None:
+    """The hybrid in whole layers, if nothing that counts symbols parts a mixer from what follows
+    it. The layout's counts are then halved."""
+    checkpoint = given.count("--recompute-num-layers") if layout.get("recompute") == "full" else 0
+    counts = [*layout["stage_layers"], checkpoint or 0]
+    by_symbol = (given.text("--window-attn-skip-freq") or "").isdecimal()
+    model = None if by_symbol or any(n % 2 for n in counts) else in_whole_layers(keys, pattern)
+    if model:
+        layout["stage_layers"] = [count // 2 for count in layout["stage_layers"]]
+        layout["recompute_layers"] = layout.get("recompute_layers", 0) // 2 or None
+    elif keys != _without_shared_picks(keys):
+        given.priced_as("--dsa-indexer-topk-freq in this pattern", "an indexer in every layer")
+    return model
+
+
+def _note_checkpoints(given: Given, model: Model, layout: dict[str, Any]) -> None:
+    is_uniform = layout.get("recompute") == "full" and given.text("--recompute-method") == "uniform"
+    layers = given.count("--recompute-num-layers") or 1
+    if is_uniform and layers > symbols_per_layer(model):
+        given.priced_as(f"A checkpoint every {layers} layers", "one at each layer")
 
 
 def _typed(given: Given, kind: type[T], section: str, keys: dict[str, Any]) -> T:
@@ -103,7 +146,7 @@ def _training_keys(given: Given) -> dict[str, Any]:
         keys["cuda_graphs"] = True
     if given.text("--transformer-impl") == "local" and not given.has("--use-flash-attn"):
         keys["fused_attention"] = False
-    return keys
+    return keys | mode_keys(given, keys)
 
 
 def _precision(given: Given) -> str:
@@ -118,15 +161,18 @@ def _precision(given: Given) -> str:
     return "fp16" if given.has("--fp16") and not given.has("--bf16") else "bf16"
 
 
-def _layout_keys(given: Given, release: MegatronRelease) -> dict[str, Any]:
+def _layout_keys(given: Given, release: MegatronRelease, model: dict[str, Any]) -> dict[str, Any]:
     keys = keys_of(given, "layout")
-    if given.count("--num-experts", least=0):
+    if "moe" in model:
         keys.setdefault("etp", keys["tp"])
         keys["dispatcher"] = _dispatcher(given, release)
     else:
         keys["etp"] = 1
-    if keys["cp"] > 1:
-        kinds = set(given.words("--cp-comm-type"))
+    kinds = set(given.words("--cp-comm-type")) if keys["cp"] > 1 else set()
+    gathers = "indexer" in model and kinds <= {"allgather", "all_gather"}
+    if kinds and (gathers or "compressed_attention" in model):
+        keys["cp_comm"] = "allgather"
+    elif kinds:
         keys["cp_comm"] = "a2a" if kinds == {"a2a"} else "p2p"
         if kinds != {keys["cp_comm"]}:
             given.priced_as(f"--cp-comm-type {' '.join(sorted(kinds))}", "p2p")
@@ -149,6 +195,8 @@ def _dispatcher(given: Given, release: MegatronRelease) -> str:
 
 
 def _sharding(given: Given, keys: dict[str, Any]) -> None:
+    if given.flags.get("--optimizer") == ("dist_muon",):
+        keys["sharding"] = "optimizer"
     if given.has("--use-custom-fsdp"):
         keys["sharding"] = "fsdp"
     strategy = (
@@ -191,8 +239,6 @@ def _recompute(given: Given, keys: dict[str, Any]) -> None:
             given.illegal("full-recompute-needs-method", message)
         elif method == "block":
             keys["recompute_layers"] = layers
-        elif layers > 1:
-            given.priced_as(f"A checkpoint every {layers} layers", "one at each layer")
         return
     if keys.get("recompute") == "selective" and (method or layers):
         message = "selective recompute takes no --recompute-method or --recompute-num-layers"
@@ -221,11 +267,13 @@ def _share_out(given: Given, keys: dict[str, Any], gpus: int) -> set[str]:
     return {"dp"}
 
 
-def _split_layers(given: Given, keys: dict[str, Any], layers: int) -> set[str]:
+def _split_layers(
+    given: Given, keys: dict[str, Any], layers: int, pattern: Pattern | None
+) -> set[str]:
     pp = keys["pp"]
     if pp > MAX_LAYERS:
         raise given.refusal(f"--pipeline-model-parallel-size is over the limit of {MAX_LAYERS:,}")
-    stages = stage_layers(given, layers, pp)
+    stages = stage_layers(given, layers, pp, pattern)
     keys["stage_layers"] = stages or even_stages(layers, pp)
     keys["vpp"] = len(keys["stage_layers"]) // pp
     keys["pp_overlap"] &= keys["vpp"] > 1

@@ -6,6 +6,7 @@ from placer.spec.layout import even_stages
 from placer.spec.model import MAX_LAYERS
 from placer.spec.units import shown
 from placer.trainers.megatron.reading.given import Given
+from placer.trainers.megatron.reading.pattern import Pattern
 
 _LAYOUT = "--pipeline-model-parallel-layout"
 _CHUNKS = "--num-virtual-stages-per-pipeline-rank"
@@ -22,13 +23,18 @@ class _RefusedError(Exception):
     """Megatron would not start."""
 
 
-def stage_layers(given: Given, layers: int, pp: int) -> list[int] | None:
+def stage_layers(given: Given, layers: int, pp: int, pattern: Pattern | None) -> list[int] | None:
     """Each chunk's layers. None, with a finding, where Megatron would refuse or lose layers."""
     if given.has("--deepspeed") and layers % pp:
         # DeepSpeed splits the layers itself.
         return even_stages(layers, pp)
     try:
-        stages = _from_layout(given, pp) if given.has(_LAYOUT) else _from_counts(given, layers, pp)
+        if pattern:
+            stages = _from_pattern(given, pattern, pp)
+        elif given.has(_LAYOUT):
+            stages = _from_layout(given, pp)
+        else:
+            stages = _from_counts(given, layers, pp)
     except _RefusedError as refused:
         given.illegal("stages-divide-depth", str(refused))
         return None
@@ -42,6 +48,21 @@ def stage_layers(given: Given, layers: int, pp: int) -> list[int] | None:
         f"{fix}",
     )
     return None
+
+
+def _from_pattern(given: Given, pattern: Pattern, pp: int) -> list[int]:
+    is_marked = len(pattern.chunks) > 1
+    for flag in STAGE_FLAGS:
+        if given.has(flag) and (is_marked or flag not in (_FIRST, _LAST)):
+            raise _RefusedError(f"{flag} cannot go with a hybrid's pattern; mark stages with |")
+    count, what = (len(pattern.chunks), "stages") if is_marked else (len(pattern.layers), "layers")
+    if count % pp and not given.has(_FIRST, _LAST):
+        raise _RefusedError(
+            f"pp {pp} does not divide the pattern's {count} {what}; mark {pp} with |"
+        )
+    if is_marked:
+        return list(map(len, pattern.chunks))
+    return _from_counts(given, len(pattern.layers), pp)
 
 
 def _from_layout(given: Given, pp: int) -> list[int]:

@@ -143,7 +143,7 @@ REFUSED = {
     "profile: hgx-h100\nnodes: 4": "this is a cluster",
     "echo hello": "starts no command",
     LOG[: LOG.index("  seq_length")]: "stop before their end",
-    script("--hybrid-override-pattern M-M*"): "Mamba",
+    script("--hybrid-override-pattern M-X*"): "a symbol for each block",
     script("--num-layers 5000"): "--num-layers: must be at most 4,096",
     script("--tensor-model-parallel-size two"): "write a whole number",
     script("--num-experts 8 --moe-layer-freq '[1]*4000*4000'"): "--moe-layer-freq",
