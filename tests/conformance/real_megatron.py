@@ -38,10 +38,12 @@ def planned_stages(layout, model=None):
 
 
 def _case(job, layout, cluster):
+    fields = config_fields(job, layout, cluster)
     return {
         "world_size": layout.gpus,
         "args": megatron_args(job, layout, cluster),
         "env": {var.name: var.value for var in megatron_env(job, layout, cluster)} | job.launch.env,
         "gpu_arch": cluster.profile.gpu.compute_capability // 10,
-        "fields": list(config_fields(job, layout, cluster)),
+        "fields": list(fields),
+        "kda_two_stage_gates": fields.get("model.kda_two_stage_gates", False),
     }

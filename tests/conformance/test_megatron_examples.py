@@ -30,7 +30,7 @@ def test_megatron_builds_the_examples_plan(checked, folder):
     assert plan.megatron_args == megatron_args(plan.job, layout, plan.cluster)
     assert answer["accepted"], answer["error"]
     assert answer["resolved"]["dp"] == layout.dp
-    assert answer["stages"] == planned_stages(layout)
+    assert answer["stages"] == planned_stages(layout, plan.job.model)
     assert answer["in_flight"] == [
         schedule(layout.pp, layout.vpp, microbatches, layout.ep_overlap).in_flight(rank)
         for rank in range(layout.pp)

@@ -1,21 +1,28 @@
 """Real Megatron starts our legal plans, and builds what we priced."""
 
+import contextlib
 import itertools
 import random
 from typing import get_args
 
 import pytest
 
+import placer
 from placer.cost.chunks import parameters_of
+from placer.importers.files.job import load_pins
 from placer.spec.ranks import rank_groups
 from placer.spec.training import CrossEntropy
 from placer.trainers import cost_model
 from placer.trainers.megatron.conventions import padded_vocab, schedule
 from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.hybrids import is_hybrid
+from placer.trainers.megatron.program import obstacles
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
-from tests.helpers.random_layouts import legal_trial
+from tests.helpers import random_kinds
+from tests.helpers.random_kinds import some_kinds
+from tests.helpers.random_layouts import Trial, legal_trial
 
+TRAINED = [kind for kind in random_kinds.KINDS if kind not in random_kinds.BRIDGE_ONLY]
 KINDS = {
     "dense": lambda job, layout: job.model.moe is None,
     "expert parallel": lambda job, layout: layout.ep > 1,
@@ -39,12 +46,20 @@ KINDS = {
     "an empty first chunk": lambda job, layout: layout.stage_layers[0] == 0,
     "an empty inner chunk": lambda job, layout: 0 in layout.stage_layers[1:-1],
     "part recomputed": lambda job, layout: layout.recompute_layers,
+    "an interleaved hybrid": lambda job, layout: is_hybrid(job.model) and layout.vpp > 1,
+    "MTP in a hybrid": lambda job, layout: is_hybrid(job.model) and job.model.mtp_layers,
+    "an empty chunk in a hybrid": lambda job, layout: (
+        is_hybrid(job.model) and 0 in layout.stage_layers
+    ),
+    "a delta net in GPT": lambda job, layout: job.model.delta_net and not is_hybrid(job.model),
+    "shared picks": lambda job, layout: job.model.indexer and job.model.indexer.every > 1,
 }
 
 BRIDGE_ONLY = (
     "comm_overlap.",
     "mixed_precision.",
     "dataset.",
+    "model.kda_two_stage_gates",
     "dist.use_megatron_fsdp",
     "dist.use_torch_fsdp2",
 )
@@ -62,7 +77,7 @@ def varied(rng, trial):
         "cross_entropy": rng.choice(get_args(CrossEntropy)),
         "fused_grad_accumulation": rng.random() < 0.8,
     }
-    graphs = {"cuda_graphs": True} if layout.sharding == "fsdp" and rng.random() < 0.8 else {}
+    graphs = {"cuda_graphs": True} if layout.sharding == "fsdp" and rng.random() < 0.9 else {}
     for keys in (graphs, kernels):
         training = trial.job.training.model_copy(update=keys)
         trial = if_legal(trial, job=job.model_copy(update={"training": training}))
@@ -78,10 +93,28 @@ def if_legal(trial, **change):
     return trial if changed.broken() else changed
 
 
+def of_kind(rng, kind):
+    while True:
+        trial = varied(rng, legal_trial(rng, kinds=some_kinds(rng, kind)))
+        if not obstacles(trial.job, trial.cluster.profile):
+            return trial
+
+
+def solved(rng, kind):
+    """The search's own plan, with a pipeline."""
+    while True:
+        job, _, cluster = of_kind(rng, kind)
+        job = job.model_copy(update={"layout": load_pins({"pp": 2})})
+        with contextlib.suppress(placer.NoPlanError):
+            return Trial(job, placer.solve(job, cluster, gpus=8, top=1).layout, cluster)
+
+
 @pytest.fixture(scope="module")
 def checked():
     rng = random.Random(1)
     trials = [varied(random.Random(seed), legal_trial(rng)) for seed in range(200)]
+    trials += [of_kind(rng, kind) for kind in TRAINED * 9]
+    trials += [solved(rng, kind) for kind in TRAINED]
     return list(zip(trials, ask_megatron(trials, all_stages=True), strict=True))
 
 
@@ -125,7 +158,7 @@ def test_groups_equal_megatrons(accepted):
 def test_stages_and_microbatches_in_flight_equal_megatrons(accepted):
     for (job, layout, _), answer in accepted:
         microbatches = layout.microbatches(job.training.global_batch)
-        assert answer["stages"] == planned_stages(layout)
+        assert answer["stages"] == planned_stages(layout, job.model)
         assert answer["in_flight"] == [
             schedule(layout.pp, layout.vpp, microbatches, layout.ep_overlap).in_flight(rank)
             for rank in range(layout.pp)
@@ -140,7 +173,7 @@ def test_each_ranks_parameters_equal_megatrons(accepted):
 
 def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
     for trial, answer in accepted:
-        if megatron_caveats(trial.job):
+        if any("no flag for" in caveat for caveat in megatron_caveats(trial.job)):
             continue
         ours = {
             path: DTYPES.get(value, value) if is_torch_dtype(path) else value
@@ -148,6 +181,11 @@ def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
             if not path.startswith(BRIDGE_ONLY + MEANT_OTHERWISE)
         }
         ours["model.recompute_modules"] = ours["model.recompute_modules"] or ["core_attn"]
+        if isinstance(every := ours.get("model.no_rope_freq"), int):
+            layers = range(1, trial.job.model.layers + 1)
+            ours["model.no_rope_freq"] = [int(number % every == 0) for number in layers]
+        if ours.get("model.experimental_attention_variant") == "gated_delta_net":
+            ours["model.experimental_attention_variant"] = "gdn"
         assert ours == {path: answer["fields"][path] for path in ours}
 
 

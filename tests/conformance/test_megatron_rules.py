@@ -8,7 +8,9 @@ import pytest
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.trainers import RULES
+from placer.trainers.megatron.program import untrainable
 from tests.conformance.real_megatron import ask_megatron
+from tests.helpers.random_kinds import some_kinds
 from tests.helpers.random_layouts import (
     CHOICES,
     Trial,
@@ -23,6 +25,7 @@ LIBRARY = "the dispatcher's library or Megatron-Bridge refuses it, and neither i
 IGNORED = "no flag says it, or Megatron drops it, and so runs another layout than was priced"
 BRIDGE = "Megatron-Bridge refuses it"
 LATER = "it fails in a part of the start-up that is not run here"
+FORWARD = "it fails in the forward pass, which is not run here"
 IDLE = "it leaves ranks or chunks with nothing to train"
 
 STRICTER = {
@@ -53,23 +56,40 @@ STRICTER = {
     "fsdp-needs-default-order": BRIDGE,
     "fsdp-lacks-pipeline": LATER,
     "bf16-optimizer-needs-sharding": LATER,
+    "hybrids-lack-ep-overlap": FORWARD,
+    "compressed-cp-needs-packing": FORWARD,
+    "offload-needs-sharding": LATER,
+    "fsdp-initializes-every-block": LATER,
+    "fsdp-lacks-offload": IGNORED,
+    "mtp-follows-its-mixer": "Megatron builds another model than with any other split",
+    "picked-keys-are-gathered": "allgather is priced for sparse attention, and nothing else is",
+    "lora-finds-its-targets": BRIDGE,
+    "tp-divides-lora-rank": BRIDGE,
+    "packed-lora-takes-one-sequence": BRIDGE,
+    "tp-divides-vision-encoder": BRIDGE,
+    "first-stage-holds-deepstack": BRIDGE,
     "chunks-within-depth": IDLE,
     "middle-ranks-hold-layers": IDLE,
 }
-OLD_RELEASE_ONLY = {"experts-lack-fp16", "fsdp-lacks-experts"}
-NO_MODEL_BREAKS = {"stages-start-where-they-may"}
-"""Every sublayer may open a stage. tests/spec/test_rules.py patches in one that may not."""
-UNTRIED = OLD_RELEASE_ONLY | NO_MODEL_BREAKS
+OLD_RELEASE_ONLY = {
+    "experts-lack-fp16",
+    "fsdp-lacks-experts",
+    "old-hybrids-divide-depth",
+    "old-hybrids-split-evenly",
+    "old-hybrids-lack-full-recompute",
+}
 
 
 @pytest.fixture(scope="module")
 def verdicts():
-    """Two layouts aimed at each rule, and the rest of 200 one random step from a legal one."""
+    """Two layouts aimed at each rule, and 140 that are one random step from a legal one."""
     rng = random.Random(2)
-    aimed = [rule for rule in RULES if rule.name not in UNTRIED]
+    aimed = [rule for rule in RULES if rule.name not in OLD_RELEASE_ONLY]
     trials = [illegal_trial(rng, rule) for rule in aimed * 2]
-    while len(trials) < 200:
-        trials.append(changed(rng, legal_trial(rng), rng.sample(list(CHOICES), 2)))
+    for turn in range(140):
+        legal = legal_trial(rng, kinds=some_kinds(rng) if turn % 2 else None)
+        trials.append(changed(rng, legal, rng.sample(list(CHOICES), 2)))
+    trials = [trial for trial in trials if not any(untrainable(trial.job, trial.cluster.profile))]
     return [
         (trial, set(trial.broken()), answer)
         for trial, answer in zip(trials, ask_megatron(trials), strict=True)
@@ -97,7 +117,7 @@ def test_every_other_rule_is_one_that_megatron_enforces(verdicts):
     for _, broken, answer in verdicts:
         if not answer["accepted"] and len(broken - STRICTER.keys()) == 1:
             shown |= broken - STRICTER.keys()
-    assert shown == {rule.name for rule in RULES} - STRICTER.keys() - UNTRIED
+    assert shown == {rule.name for rule in RULES} - STRICTER.keys() - OLD_RELEASE_ONLY
 
 
 def test_dropout_limits_recompute_inside_graphs_just_where_megatron_does():

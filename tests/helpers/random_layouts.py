@@ -19,6 +19,7 @@ from placer.spec.layout import (
     even_stages,
 )
 from placer.trainers import violations
+from placer.trainers.megatron.program import untrainable
 from tests.helpers.random_kinds import KINDS, some_kinds
 
 PROFILES = ("hgx-a100", "hgx-h100", "hgx-h100", "hgx-b200", "hgx-b200", "gb200-nvl72")
@@ -202,6 +203,8 @@ def _illegal(rng, rule, release, of_any_kind):
             if not (rule.reads and is_first_round):
                 trial = trial._replace(job=_job(rng, release, of_any_kind and some_kinds(rng)))
             if trial.layout.gpus > 200 or not rule.broken(*trial[:2], trial.cluster.profile):
+                continue
+            if release == "0.21" and any(untrainable(trial.job, trial.cluster.profile)):
                 continue
             if best is None or len(trial.broken()) < len(best.broken()):
                 best = trial

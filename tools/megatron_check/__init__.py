@@ -8,7 +8,9 @@ MEGATRON_CHECK_VENV or else under ${XDG_CACHE_HOME:-~/.cache}/megatron_check. No
 network.
 
 A batch file (- is standard input) holds one JSON object a line: `world_size` and `args`, and
-optionally `gpu_arch`, `env`, `all_stages`, `fields` and `id`. Answers come one a line, in order.
+optionally `gpu_arch`, `env`, `all_stages`, `fields`, `kda_two_stage_gates` and `id`. Answers come
+one a line, in order.
+
 With no `env`, CUDA_DEVICE_MAX_CONNECTIONS is 1, or unset under FSDP; with it, only what it lists
 is set. No data, tokenizer or learning-rate flags are needed, but --vocab-size is.
 
@@ -41,7 +43,8 @@ In an answer, the keys after `env` are null if the check stopped before them:
     params        for each pipeline rank, null if not built: the parameters on one GPU (total,
                   dense, expert, by chunk) and the padded sizes of its gradient buckets
 
-Not covered: Transformer Engine's own rules, since Megatron's plain layers stand in for it; DeepEP,
-HybridEP, the FSDP wrappers, CUDA graph capture, the optimizer's construction, checkpoints and data;
-memory and speed; Megatron-Bridge's checks; and any release but the pinned one.
+Not covered: Transformer Engine's own rules, since Megatron's plain layers stand in for it; the scan
+and sparse attention kernels; DeepEP, HybridEP, the FSDP wrappers, CUDA graph capture, the
+optimizer's construction, checkpoints and data; memory and speed; Megatron-Bridge's checks; and any
+release but the pinned one.
 """

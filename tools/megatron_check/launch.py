@@ -122,6 +122,8 @@ class Launch:
         }
 
     def check_model(self) -> None:
+        from megatron.core.ssm.kda_layer_config import KDALayerConfig
+
         vpp = self.config.virtual_pipeline_model_parallel_size
         chunk_ids: Sequence[int | None] = range(vpp) if vpp else [None]
         self.answer["stages"] = [
@@ -129,6 +131,7 @@ class Launch:
             for pp_rank in pipeline_ranks(self.config)
         ]
         replace_gpu_layers()
+        KDALayerConfig.kda_two_stage_gates = self.case.kda_two_stage_gates
         ranks = self.answer["groups"]["pp"][0]
         params: list[Json | None] = [None] * len(ranks)
         for pp_rank, rank in enumerate(ranks):

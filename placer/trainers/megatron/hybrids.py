@@ -17,11 +17,14 @@ def is_hybrid(model: Model) -> bool:
     attention with one variant, and its prediction layer is a copy of a last layer that attends."""
     mixers = set(model.mixers or ATTENTION)
     predicts = model.mtp_layers and (model.mtp_pattern or model.mtp_kinds()[0].mixer != ATTENTION)
+    # It also numbers prediction layers from 1, so that a later one might share picks.
+    depths = range(1, 2 if model.mtp_shared else model.mtp_layers + 1)
     return bool(
         model.hybrid_pattern
         or mixers - {ATTENTION, "G"}
         or ("G" in mixers and model.indexer)
         or predicts
+        or (model.indexer and not all(map(model.indexer.is_in, depths)))
         or model.residual_streams > 1
         or (model.moe and model.moe.hash_layers)
     )

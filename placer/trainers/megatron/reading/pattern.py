@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from placer.errors import InputError
+from placer.importers.files.validation import validated
 from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.patterns import ATTENTION, EXPERTS, MIXER_SYMBOLS, MLP
 from placer.spec.units import shown
@@ -96,7 +97,7 @@ def in_whole_layers(keys: dict[str, Any], pattern: Pattern) -> Model | None:
         paired["indexer"] = indexer | halved
     for mtp_pattern in (None, keys["mtp_pattern"]):
         try:
-            model = Model(**paired | {"mtp_pattern": mtp_pattern})
+            model = validated(Model, paired | {"mtp_pattern": mtp_pattern})
         except InputError:
             continue
         written = "/".join([symbols, *pattern.predicting])
