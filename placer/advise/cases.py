@@ -3,6 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
+from placer.advise.run_job import job_of, with_pattern_stages
 from placer.advise.run_notes import with_noted_settings
 from placer.cost.estimate import estimate, stage_memory
 from placer.errors import InputError
@@ -10,7 +11,6 @@ from placer.fabric.job_traffic import JobTraffic, segment_nodes
 from placer.fabric.network import Network
 from placer.fabric.routes import Routes
 from placer.importers.files.cluster import load_cluster
-from placer.importers.files.job import load_job
 from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run
 from placer.spec.cluster import Cluster, NvLinkDomain
@@ -32,9 +32,6 @@ FABRIC_KINDS = {
 """Other RDMA fabrics are priced as the nearest kind."""
 OVERLAP_SINCE_YEAR = 2023.0
 """Before this, neither Megatron nor DeepSpeed's pipeline hid data- or pipeline-parallel traffic."""
-DROPOUT_UNTIL_YEAR, TE_LOSS_SINCE_YEAR = 2024.0, 2025.25
-"""For blank cells. Older runs kept Megatron's dropout of 0.1; NVIDIA's recipes took up Transformer
-Engine's cross-entropy with NeMo 25.04."""
 
 
 class Case(NamedTuple):
@@ -59,7 +56,7 @@ class Case(NamedTuple):
 
 
 def case_of(run: Run) -> Case:
-    run = with_noted_settings(run)
+    run = with_noted_settings(with_pattern_stages(run))
     job = job_of(run)
     layout = layout_of(run, job)
     profile = profile_for(
@@ -126,63 +123,6 @@ def _in_whole_racks(cluster: Cluster, segment: int) -> Cluster:
     return cluster.model_copy(update={"nvlink_domains": tuple(racks)})
 
 
-def job_of(run: Run) -> Job:
-    return load_job({"model": _model(run), "training": _training(run)})
-
-
-def _model(run: Run) -> dict[str, Any]:
-    shape = {"layers", "hidden", "ffn_hidden", "heads", "kv_heads", "head_dim", "vocab"}
-    switches = {"gated_mlp", "tied_embeddings", "linear_bias", "qk_norm"}
-    model = run.model_dump(include=shape | switches, exclude_none=True)
-    if not run.gated_mlp and run.kv_heads in (None, run.heads):
-        model |= {"norm": "layernorm", "position": "learned"}  # GPT's shape, so GPT's parts
-    if run.experts > 1:
-        every = run.moe_every or 1
-        model["moe"] = {
-            "experts": run.experts,
-            "top_k": run.top_k,
-            "expert_ffn_hidden": run.expert_ffn_hidden or run.ffn_hidden,
-            "shared_expert_ffn_hidden": run.shared_expert_ffn_hidden,
-            "dense_layers": run.dense_layers if every == 1 else 0,
-            "every": every,
-        }
-    if run.attention == "mla":
-        dims = {"kv_lora_rank", "qk_nope_dim", "qk_rope_dim", "v_head_dim"}
-        model["mla"] = run.model_dump(include=dims) | {"q_lora_rank": run.q_lora_rank or None}
-    if run.mtp_layers:
-        model["mtp_layers"] = run.mtp_layers
-    if run.sliding_window is not None:
-        full_every = run.full_attention_every
-        model["sliding_window"] = {"tokens": run.sliding_window, "full_every": full_every}
-    return model
-
-
-def _training(run: Run) -> dict[str, Any]:
-    dropout = 0.1 if run.release_year < DROPOUT_UNTIL_YEAR else 0.0
-    usual = {
-        "cross_entropy": "te" if run.release_year >= TE_LOSS_SINCE_YEAR else "unfused",
-        "hidden_dropout": dropout,
-        "attention_dropout": dropout,
-    }
-    stated = {"seq_len", "global_batch", "precision", "grad_dtype", "optimizer_dtype", *usual}
-    stated |= {"fused_grad_accumulation", "param_remainders"}
-    training = usual | run.model_dump(include=stated, exclude_none=True)
-    if run.grad_dtype in ("bf16", "fp16"):
-        training["grad_dtype"] = "fp16" if run.precision == "fp16" else "bf16"
-    if run.experts > 1 and run.capacity_factor is not None:
-        training["capacity_factor"] = run.capacity_factor
-    elif run.experts > 1 and run.routing == "dropped":
-        training["capacity_factor"] = 1.0
-    quantized = run.precision not in ("bf16", "fp16")
-    return training | {
-        "software_year": run.release_year,
-        "fused_attention": run.flash_attention,
-        "fp8_attention": quantized and run.flash_attention and bool(run.fp8_attention),
-        "cuda_graphs": bool(run.cuda_graphs),
-        "real_routing": run.routing == "real",
-    }
-
-
 def layout_of(run: Run, job: Job) -> Layout:
     """A run's layout. It is not held to Megatron's rules: other frameworks ran some runs."""
     replica, routed = run.tp * run.pp * run.cp, job.model.moe is not None
@@ -192,6 +132,7 @@ def layout_of(run: Run, job: Job) -> Layout:
     vpp = run.virtual_stages
     sequence_parallel = run.tp > 1 and run.sequence_parallel is not False
     overlaps = job.training.software_year >= OVERLAP_SINCE_YEAR
+    picks_keys = job.model.indexer or job.model.compressed_attention
     return Layout(
         tp=run.tp,
         pp=run.pp,
@@ -205,7 +146,7 @@ def layout_of(run: Run, job: Job) -> Layout:
         # A pipeline under FSDP keeps its weights gathered, as the distributed optimizer does.
         sharding="optimizer" if run.sharding == "fsdp" and run.pp > 1 else run.sharding,
         stage_layers=_stages(run, job, run.pp * vpp),
-        cp_comm=run.cp_comm or "p2p",
+        cp_comm=run.cp_comm or ("allgather" if picks_keys else "p2p"),
         rank_order=run.rank_order or DP_THEN_PP,
         dispatcher=run.dispatcher if run.dispatcher and routed else "alltoall",
         tp_overlap=run.tp_overlap and sequence_parallel and job.model.mla is None,

@@ -15,22 +15,30 @@ from pydantic import (
 )
 
 from placer.errors import InputError
+from placer.importers.files.run_needs import check_filled
 from placer.importers.files.table import Row, read_table
 from placer.importers.files.text import PathLike
 from placer.spec.accuracy import BadRun
 from placer.spec.layout import CpComm, Dispatcher, RankOrder, Recompute, RecomputeModule, Sharding
-from placer.spec.training import NEWEST_SOFTWARE_YEAR, CrossEntropy, Precision
+from placer.spec.training import (
+    NEWEST_SOFTWARE_YEAR,
+    CrossEntropy,
+    Fp8Recipe,
+    LoraTarget,
+    Precision,
+)
 
 _TEXT_COLUMNS = ("id", "source", "sweep", "framework", "model", "notes")
-_UNKNOWN = ("n/a", "na", "nan", "null", "#n/a", "-", "?")
-_LIST_COLUMNS = ("recompute_modules", "stage_layers")
+_UNKNOWN = ("n/a", "na", "nan", "null", "#n/a", "-", "?", "unstated")
+_LIST_COLUMNS = ("recompute_modules", "stage_layers", "lora_targets")
 _DECIMALS = (
-    *("step_s", "peak_mem_gib", "nic_gbps", "year"),
+    *("step_s", "peak_mem_gib", "nic_gbps", "year", "optimizer_offload"),
     *("capacity_factor", "hidden_dropout", "attention_dropout"),
 )
 _ZERO_IS_NONE = (
     *("vpp", "ep", "etp", "nics_per_node", "nic_gbps", "step_s", "peak_mem_gib"),
     *("sliding_window", "full_attention_every", "capacity_factor", "recompute_layers"),
+    *("lora_rank", "document_len", "latent_hidden", "images", "patches"),
 )
 _UNITS = {"step_s": "s|sec", "peak_mem_gib": "GiB", "nic_gbps": "Gb/s|Gbps|gbps"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,. '_])\d{3})(?:\1\d{3})*")
@@ -68,7 +76,51 @@ class _Settings(BaseModel):
     mem_rank: Literal["first", "last", "fullest"] | None = None
 
 
-class Run(_Settings):
+class _Kinds(BaseModel):
+    """The columns for other blocks and training modes. Those with a prefix are a section's keys."""
+
+    needs: str = ""
+    """What the run has beyond a plain transformer. The columns must then describe it."""
+    layer_pattern: str | None = None
+    mixers: str | None = None
+    mamba_heads: PositiveInt | None = None
+    mamba_head_dim: PositiveInt | None = None
+    mamba_groups: PositiveInt | None = None
+    mamba_state_dim: PositiveInt | None = None
+    delta_key_heads: PositiveInt | None = None
+    delta_value_heads: PositiveInt | None = None
+    delta_key_dim: PositiveInt | None = None
+    delta_value_dim: PositiveInt | None = None
+    delta_low_rank_gates: bool | None = None
+    indexer_heads: PositiveInt | None = None
+    indexer_head_dim: PositiveInt | None = None
+    indexer_top_k: PositiveInt | None = None
+    indexer_every: PositiveInt | None = None
+    indexer_offset: NonNegativeInt | None = None
+    output_groups: PositiveInt | None = None
+    output_rank: PositiveInt | None = None
+    compressed_window: PositiveInt | None = None
+    residual_streams: PositiveInt | None = None
+    latent_hidden: PositiveInt | None = None
+    mtp_shared: bool | None = None
+    attention_gate: bool | None = None
+    vision_layers: PositiveInt | None = None
+    vision_hidden: PositiveInt | None = None
+    vision_ffn_hidden: PositiveInt | None = None
+    vision_heads: PositiveInt | None = None
+    images: PositiveInt | None = None
+    patches: PositiveInt | None = None
+    frozen_vision: bool | None = None
+    lora_rank: PositiveInt | None = None
+    lora_targets: tuple[LoraTarget, ...] | None = None
+    document_len: PositiveInt | None = None
+    fp8_recipe: Fp8Recipe | None = None
+    optimizer: str = ""
+    """Any but Muon is priced as Adam."""
+    optimizer_offload: float | None = Field(default=None, ge=0, le=1)
+
+
+class Run(_Settings, _Kinds):
     """One run. A measurement may be missing, and so may anything that has a usual value."""
 
     id: str
@@ -161,7 +213,7 @@ REQUIRED = [
 def read_runs(path: PathLike) -> list[Run | BadRun]:
     """Every row, in order. One bad row does not stop the others."""
     # A table that gives its settings as text may have columns of its own with names like theirs.
-    optional = (*_TEXT_COLUMNS, "place", *_Settings.model_fields)
+    optional = (*_TEXT_COLUMNS, "place", *_Settings.model_fields, *_Kinds.model_fields)
     priced = [name for name in Run.model_fields if name not in optional]
     rows = read_table(path, REQUIRED, priced)
     return [_read(row, number) for number, row in enumerate(rows, start=1)]
@@ -176,13 +228,14 @@ def _read(row: Row, number: int) -> Run | BadRun:
             if column in Run.model_fields and cell.lower() not in _UNKNOWN
         }
         cells = {k: v for k, v in cells.items() if v != "0" or k not in _ZERO_IS_NONE}
+        check_filled(cells, REQUIRED)
         return Run.model_validate(cells | {"id": name, "place": row.place})
     except ValidationError as error:
         fault = error.errors()[0]
-        given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
+        given = f", not {fault['input']!r}"
         return BadRun(id=name, error=f"{row.place}: {fault['loc'][0]}: {fault['msg']}{given}")
     except InputError as error:
-        return BadRun(id=name, error=str(error))
+        return BadRun(id=name, error=f"{row.place}: {error}")
 
 
 def _value(column: str, cell: str, row: Row) -> Any:
@@ -194,7 +247,7 @@ def _value(column: str, cell: str, row: Row) -> Any:
     cell = cell.lower()
     if column in _LIST_COLUMNS:
         return re.findall(r"[^\s,;+\[\]]+", cell)
-    if not cell[0].isdigit() or column == "gpu":
+    if not cell[0].isdigit() or column in ("gpu", "needs", "optimizer"):
         return cell
     if column not in _DECIMALS:
         if cell.endswith("k") and cell[:-1].isdigit():
@@ -206,7 +259,5 @@ def _value(column: str, cell: str, row: Row) -> Any:
         mark = "," if cell.rindex(",") > cell.rindex(".") else "."
         return cell.replace("." if mark == "," else ",", "").replace(",", ".")
     if _GROUPED.fullmatch(cell) and not row.decimal_comma:
-        raise InputError(
-            f"{row.place}: {column}: {cell} could be read two ways; write it with a dot"
-        )
+        raise InputError(f"{column}: {cell} could be read two ways; write it with a dot")
     return cell.replace(",", ".")
