@@ -43,7 +43,7 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 0.7869
   collective_launch_us: 9.024
   bulk_launch_us: 15.49
-  gemm_efficiency: 0.5416
-  attention_efficiency: 0.4181
-  fp8_efficiency: 0.5886
-  fp4_efficiency: 0.5173
+  gemm_efficiency: 0.5401
+  attention_efficiency: 0.422
+  fp8_efficiency: 0.5839
+  fp4_efficiency: 0.5174

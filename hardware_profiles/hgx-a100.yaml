@@ -32,4 +32,4 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   collective_launch_us: 11.22
   bulk_launch_us: 25.28
   gemm_efficiency: 0.7416
-  attention_efficiency: 0.5738
+  attention_efficiency: 0.576

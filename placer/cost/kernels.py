@@ -101,8 +101,7 @@ class Kernels:
                 tuning.fp4_efficiency if training.precision == "nvfp4" else tuning.fp8_efficiency
             )
             self.layer_flops = peak_flops(profile, training.precision) * speed * share / gemm_age
-        if training.fp8_recipe == "blockwise":
-            self.layer_flops *= tuning.blockwise_share
+        self._cast_bytes = 2 + (1 if training.lora else 2) * self.operand_bytes
         blocked = training.precision != "fp8" or training.fp8_recipe == "blockwise"
         self._cast_passes = tuning.block_cast_passes if blocked else tuning.fp8_cast_passes
         self._cast_passes *= software.slowed(tuning.elementwise_aging)
@@ -112,13 +111,14 @@ class Kernels:
         self._attention_flops /= software.slowed(tuning.attention_aging)
         if training.fp8_attention:
             self._attention_flops *= tuning.fp8_attention_speedup
+        sms = profile.gpu.sms * speed
+        self._sparse_flops = min(self._attention_flops, sms * tuning.sparse_tflops_per_sm * 1e12)
+        self._scan_bytes_per_s = min(self.hbm_bytes_per_s, sms * tuning.scan_gb_per_s_per_sm * 1e9)
 
     @property
     def fastest_flops(self) -> float:
         """No kernel does its FLOPs faster, whatever its shape."""
-        widest_heads = max(
-            1 + self.tuning.softmax_head_dim / 128, self.tuning.sparse_attention_share
-        )
+        widest_heads = 1 + self.tuning.softmax_head_dim / 128
         return max(self.wide_flops, self.layer_flops, self._attention_flops * widest_heads)
 
     def gemm_s(
@@ -152,11 +152,13 @@ class Kernels:
 
     def sparse_attention_s(self, flops: float) -> float:
         """Attention in which each query gathers its own keys, or an indexer's scoring."""
-        return self.gap_s + flops / (self._attention_flops * self.tuning.sparse_attention_share)
+        return self.gap_s + flops / self._sparse_flops
 
     def chunked_scan_s(self, flops: float, moved_bytes: float, kernels: float) -> float:
         """A recurrence that runs as small GEMMs on chunks, whose states go through memory."""
-        return slower_of(flops / self.wide_flops, self.stream_s(moved_bytes, kernels))
+        return slower_of(
+            flops / self.wide_flops, kernels * self.gap_s + moved_bytes / self._scan_bytes_per_s
+        )
 
     def stream_s(self, moved_bytes: float, kernels: float = 1) -> float:
         return kernels * self.gap_s + moved_bytes / self.hbm_bytes_per_s
@@ -165,7 +167,7 @@ class Kernels:
         return self.stream_s(least_bytes * self.elementwise_passes, kernels)
 
     def cast_s(self, elements: float) -> float:
-        """Quantize a 16-bit tensor, by rows and by columns."""
+        """Quantize a 16-bit tensor by rows, and by columns for the weight's gradient."""
         if not self.quantized:
             return 0.0
-        return self.stream_s(elements * (2 + 2 * self.operand_bytes) * self._cast_passes, 2)
+        return self.stream_s(elements * self._cast_bytes * self._cast_passes, 2)

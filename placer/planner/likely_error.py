@@ -12,10 +12,44 @@ from placer.spec.profile import Profile
 RECORD = Path(__file__).with_name("held_out_errors.json")
 
 
+def kinds(job: Job) -> dict[str, bool]:
+    """The blocks and modes that plain runs say little of, and whether the job has each."""
+    model, training = job.model, job.training
+    mixers = model.hybrid_pattern or model.mixers or ""
+    held = {
+        "Mamba-2": model.mamba,
+        "gated delta nets": "G" in mixers,
+        "Kimi delta attention": "K" in mixers,
+        "sparse attention": model.indexer and model.mla,
+        "compressed attention": model.compressed_attention,
+        "hyper-connections": model.residual_streams > 1,
+        "latent experts": model.moe and model.moe.latent_hidden,
+        "a vision encoder": model.vision and training.vision,
+        "LoRA": training.lora,
+        "packed documents": training.document_len,
+        "optimizer offload": training.optimizer_offload,
+        "Muon": training.optimizer == "muon",
+        "delayed fp8": training.fp8_recipe == "delayed",
+        "blockwise fp8": training.fp8_recipe == "blockwise",
+    }
+    return {kind: bool(value) for kind, value in held.items()}
+
+
 def likely_error(job: Job, profile: Profile) -> LikelyError:
-    record = _record()["moe" if job.model.moe else "dense"]
-    basis = f"{record['count']} published {'MoE' if job.model.moe else 'dense'} runs"
-    if profile.gpu.name not in record["gpus"]:
+    """That of the job's worst predicted kind, or of plain runs if none of its kinds has runs."""
+    records, own = _record(), [kind for kind, has in kinds(job).items() if has]
+    if timed := [kind for kind in own if kind in records]:
+        kind = max(timed, key=lambda each: records[each]["median"])
+        record = records[kind]
+        basis = f"{record['count']} published runs with {kind}"
+        basis += ", of one model family" if record["families"] == 1 else ""
+        basis += ", all with settings that are not priced" if record["loose"] else ""
+    else:
+        record = records["moe" if job.model.moe else "dense"]
+        basis = f"{record['count']} published {'MoE' if job.model.moe else 'dense'} runs"
+    if untimed := [kind for kind in own if kind not in records]:
+        basis += f", none with {' or '.join(untimed)}, so expect more"
+    elif profile.gpu.name not in record["gpus"]:
         basis += f", none on {profile.gpu.name}, so expect more"
     elif job.training.seq_len > record["longest_seq_len"]:
         basis += ", none at so long a sequence, so expect more"

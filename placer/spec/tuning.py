@@ -49,10 +49,6 @@ class Tuning(Spec):
     fp8_attention_speedup: float = _constant(1.25, 1, 2)
     expert_efficiency: float = _constant(0.9, 0.5, 1)
     """Grouped GEMMs against one batched GEMM of the same shapes."""
-    blockwise_share: float = _constant(0.9, 0.4, 1)
-    """The speed of an fp8 GEMM that is scaled by blocks, over one with a scale for each tensor."""
-    sparse_attention_share: float = _constant(0.8, 0.1, 1.5)
-    """The speed of attention over picked keys, over `attention_efficiency`."""
     kernel_gap_us: float = _constant(4, 1, 15)
 
     # Memory traffic, as multiples of the least that the operation must move.
@@ -68,10 +64,16 @@ class Tuning(Spec):
     permute_passes: float = _constant(2, 1, 8)
     fused_permute_passes: float = _constant(1.2, 0.5, 8)
     ring_merge_passes: float = _constant(1.5, 1, 6)
-    scan_passes: float = _constant(2, 1, 10)
-    """For the chunked kernels of Mamba-2."""
-    delta_rule_passes: float = _constant(2, 1, 10)
-    """For those of the delta nets."""
+
+    # Kernels that the SMs bound, and not HBM or the tensor cores: from H100 to GB300 they gain only
+    # as the count of SMs does. Not fitted: read from the forward times in ai-dynamo/aiconfigurator
+    # 095f58a.
+    scan_gb_per_s_per_sm: float = _constant(15, 5, 60)
+    """Triton's chunked scans. The median of 13 tables of Mamba-2 and delta nets, from 12 to 22."""
+    delta_chunk_us: float = _constant(2, 0.2, 10)
+    """One step of a delta net's state from chunk to chunk, as timed with two or four heads."""
+    sparse_tflops_per_sm: float = _constant(3.7, 1, 16)
+    """FlashMLA's attention over picked keys. Four GPUs give 3.4 to 4.2."""
 
     # The host's time to launch one layer's kernels, forward and backward.
     host_layer_us: float = _constant(1200, 200, 6000)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from placer.advise.accuracy import Predicted, accuracy, errors, is_recent
-from placer.advise.cases import case_of, profile_for
+from placer.advise.cases import Case, case_of, profile_for
 from placer.importers.files.runs import Run, read_runs
 from placer.planner.likely_error import RECORD
-from scripts.refit import collectives, page, plot
+from scripts.refit import by_kind, collectives, page, plot
 from scripts.refit.constants import Values
-from scripts.refit.steps import StepFit
+from scripts.refit.steps import StepFit, family
 
 ROOT = Path(__file__).resolve().parents[2]
 TUNING_HEADING = "tuning:  # written by `python -m scripts.refit`, from measured/\n"
@@ -22,20 +22,27 @@ def main() -> None:
     points = collectives.read_points(ROOT / "measured/collectives.csv")
     links = collectives.fit_collectives(points)
     print("fitting step times", file=sys.stderr)
-    runs = read_runs(ROOT / "measured/runs.csv")
-    rows = [(run, case_of(run)) for run in runs if isinstance(run, Run)]
-    if len(rows) < len(runs):
-        sys.exit("some rows cannot be read: see `placer accuracy measured/runs.csv`")
+    rows = [*cases("runs.csv"), *cases("new_kinds.csv")]
     fit = StepFit(rows, links)
     write_profiles(links, fit.values)
     print("leaving out each family", file=sys.stderr)
-    fitted, held_out = fit.predict(fit.values, rows), fit.held_out()
-    write_likely_errors(held_out)
+    everything = fit.held_out()
+    write_likely_errors(everything)
+    held_out = [row for row in everything if not row.run.needs]
+    fitted = fit.predict(fit.values, [(run, case) for run, case in rows if not run.needs])
     plot.write(ROOT / "docs/accuracy.svg", held_out)
     tables = page.tables(fitted, held_out, points, collectives.residuals(points, links))
     tables["memory"] = page.memory_table(memory_errors())
+    tables |= by_kind.tables([row for row in everything if row.run.needs])
     page.write(ROOT / "docs/accuracy.md", tables)
-    print(tables["headline"])
+    print(tables["headline"], tables["new"], sep="\n")
+
+
+def cases(table: str) -> Iterator[tuple[Run, Case]]:
+    for run in read_runs(ROOT / "measured" / table):
+        if not isinstance(run, Run):
+            sys.exit(run.error)
+        yield run, case_of(run)
 
 
 def memory_errors() -> Iterator[tuple[Run, float]]:
@@ -57,19 +64,24 @@ def write_profiles(*fits: Values) -> None:
 
 
 def write_likely_errors(held_out: list[Predicted]) -> None:
+    timed = [row for row in held_out if row.run.step_s and is_recent(row.run)]
+    plain = [row for row in timed if not row.run.needs and row.run.grade == "core"]
+    groups = {
+        "dense": [row for row in plain if row.run.experts <= 1],
+        "moe": [row for row in plain if row.run.experts > 1],
+        **by_kind.grouped([row for row in timed if row.run.needs]),
+    }
     record = {}
-    for kind, routed in (("dense", False), ("moe", True)):
-        rows = [
-            row
-            for row in held_out
-            if row.run.grade == "core" and row.run.step_s and (row.run.experts > 1) == routed
-            if is_recent(row.run)
-        ]
+    for kind, every in groups.items():
+        core = [row for row in every if row.run.grade == "core"]
+        rows = core or every
         if found := errors([row.step_error for row in rows]):
             record[kind] = {
                 "count": found.count,
                 "median": round(found.median, 3),
                 "p90": round(found.p90, 3),
+                "loose": not core,
+                "families": len({family(row.run) for row in rows}),
                 "gpus": sorted({profile_for(row.run.gpu).gpu.name for row in rows}),
                 "longest_seq_len": max(row.run.seq_len for row in rows),
             }

@@ -20,11 +20,11 @@ TOY_HIDDEN = 1024
 
 def write(path: Path, tables: dict[str, str]) -> None:
     text = path.read_text()
-    for name, table in tables.items():
+    for name, body in tables.items():
         pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
         if not (found := pattern.search(text)):
             raise SystemExit(f"{path} has no <!-- {name} --> section")
-        text = text[: found.end(1)] + table + text[found.start(2) :]
+        text = text[: found.end(1)] + body + text[found.start(2) :]
     path.write_text(text)
 
 
@@ -39,7 +39,7 @@ def tables(
         "gpu": _grouped("GPU", core, lambda run: f"{run.gpu}, {_kind(run)}"),
         "scale": _grouped("GPUs", sorted(core, key=lambda row: row.run.gpus), _scale, False),
         "loose": _grouped("source", loose, lambda run: run.source),
-        "worst": _worst(core),
+        "worst": worst(core),
         "collectives": _collectives(points, residuals),
     }
 
@@ -55,10 +55,10 @@ def memory_table(rows: Iterable[tuple[Run, float]]) -> str:
         for size, found in groups.items()
         if (e := list(found.values()))
     ]
-    return _table(["models", "readings", "median error", "lowest", "highest"], cells)
+    return table(["models", "readings", "median error", "lowest", "highest"], cells)
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (heads, ["---"] * len(heads), *rows))
 
 
@@ -81,7 +81,7 @@ def _headline(held_out: list[Predicted], fitted: list[Predicted]) -> str:
         for key, label in MEASURES.items()
         if (measure := getattr(unseen, key))
     ]
-    return _table(["measure", "count", "family left out of the fit", "shipped constants"], rows)
+    return table(["measure", "count", "family left out of the fit", "shipped constants"], rows)
 
 
 def _kind(run: Run) -> str:
@@ -99,22 +99,22 @@ def _grouped(head: str, rows: list[Predicted], key: Callable[[Run], str], sort: 
     groups = defaultdict(list)
     for row in rows:
         groups[key(row.run)].append(row.step_error)
-    return _error_table(head, dict(sorted(groups.items())) if sort else groups)
+    return error_table(head, dict(sorted(groups.items())) if sort else groups)
 
 
-def _error_table(head: str, groups: dict[str, list[float | None]]) -> str:
+def error_table(head: str, groups: dict[str, list[float | None]]) -> str:
     found = ((name, errors(signed)) for name, signed in groups.items())
     rows = [
         [name, str(e.count), f"{e.median:.1%}", f"{e.p90:.1%}", f"{e.bias:+.1%}"]
         for name, e in found
         if e
     ]
-    return _table([head, "count", "median", "90th percentile", "median with sign"], rows)
+    return table([head, "count", "median", "90th percentile", "median with sign"], rows)
 
 
-def _worst(rows: list[Predicted]) -> str:
+def worst(rows: list[Predicted]) -> str:
     """The worst of each model on each GPU, so that one recipe's repeats do not fill the table."""
-    worst: dict[tuple[str, str], list[str]] = {}
+    found: dict[tuple[str, str], list[str]] = {}
     for row in sorted(rows, key=lambda row: -abs(row.step_error or 0)):
         run = row.run
         times = (
@@ -123,9 +123,9 @@ def _worst(rows: list[Predicted]) -> str:
             f"{row.step_error or 0:+.0%}",
         )
         cells = [run.id, run.model, f"{run.gpus} x {run.gpu}", run.framework, *times]
-        worst.setdefault((run.model, run.gpu), cells)
+        found.setdefault((run.model, run.gpu), cells)
     heads = ["run", "model", "GPUs", "software", "measured, s", "predicted, s", "error"]
-    return _table(heads, list(worst.values())[:WORST_SHOWN])
+    return table(heads, list(found.values())[:WORST_SHOWN])
 
 
 def _collectives(points: list[Point], residuals: Floats) -> str:
@@ -133,4 +133,4 @@ def _collectives(points: list[Point], residuals: Floats) -> str:
     for point, error in zip(points, np.expm1(residuals).tolist(), strict=True):
         size = "4 MiB and up" if point.buffer_bytes >= TRAINING_BYTES else "under 4 MiB"
         groups[f"{'network' if point.spans_nodes else 'NVLink'}, {size}"].append(error)
-    return _error_table("messages", dict(sorted(groups.items())))
+    return error_table("messages", dict(sorted(groups.items())))

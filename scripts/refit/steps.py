@@ -16,7 +16,8 @@ from scripts.refit import collectives
 from scripts.refit.constants import NEAREST, Constants, Floats, Values, tuning_for
 from scripts.refit.regression import Regression
 
-NOT_FITTED = ("runtime_gib", "fragmentation", *SCALES, *collectives.SHARED)
+MEASURED_APART = ("scan_gb_per_s_per_sm", "delta_chunk_us", "sparse_tflops_per_sm", "host_adam_ns")
+NOT_FITTED = ("runtime_gib", "fragmentation", *MEASURED_APART, *SCALES, *collectives.SHARED)
 NOISE = 0.04
 """About how far one configuration moves between software releases."""
 RANKING_WEIGHT = 1.0
@@ -24,9 +25,10 @@ RANKING_WEIGHT = 1.0
 
 
 def family(run: Run) -> str:
-    """All sizes and depths of one lineage: llama3, gpt (2 and 3), gpt-oss, bloom, ..."""
-    name = run.model.lower()
-    return "gpt" if re.match(r"gpt3?-\d", name) else re.sub(r"-(?!oss).*", "", name)
+    """All sizes and depths of one lineage: llama3, gpt (2 and 3), gpt-oss, bloom, ...
+    Llama 2 70B has the layers of Llama 3 70B, so the two are left out together."""
+    name = run.model.lower().replace("llama2", "llama3")
+    return "gpt" if re.match(r"gpt3?-\d", name) else re.sub(r"[-.](?!oss).*", "", name)
 
 
 class StepFit:
@@ -102,6 +104,8 @@ def _per_gpu(profile: str) -> list[str]:
 
 def _weight(run: Run) -> float:
     """Plans are for today's Megatron, so older and noisier rows count for less."""
+    if run.routing == "real" or (run.grade != "core" and run.needs):
+        return 0.0  # What is not priced only ever slows these, which would bias the constants.
     if run.grade != "core":
         return 0.1 if re.search("nemo|bridge|megatron-lm", run.framework, re.IGNORECASE) else 0.0
     return 0.25 if run.experts > 1 or not is_recent(run) else 1.0

@@ -64,9 +64,10 @@ class DeltaNet(Recurrent):
             tokens * self.inner_width,
             tokens * (self._conv_width + self._gates_width),
         )
-        gated_norm, way_out = ops.elementwise(10 * inner, 16 * inner, 2 * inner), self.way_out(ops)
+        # It saves the norm's input, a copy of the gate, and the norm's output for their product.
+        gated_norm, way_out = ops.elementwise(10 * inner, 16 * inner, 6 * inner), self.way_out(ops)
         if "gdn_norm_out" in modules:
-            gated_norm = gated_norm.recomputed(gated_norm.saved_bytes)
+            gated_norm = gated_norm.recomputed(4 * inner)
             way_out = way_out._replace(saved_bytes=0.0)
         swaps = ops.swapped_to_heads(2 * projected, 2 * inner)
         saved = Work(saved_bytes=2 * projected)
@@ -85,9 +86,10 @@ class DeltaNet(Recurrent):
         decays, states = tokens * self._decay_width, inner * sizes.key_dim / CHUNK_TOKENS
         prepared = 2 * conv + 4 * keys + 2 * inner
         moved_bytes = 14 * keys + 12 * inner + 12 * triangles + 4 * states + 20 * decays
+        serial_us = ops.training.attended_len / CHUNK_TOKENS * ops.kernels.tuning.delta_chunk_us
         return in_turn(
             ops.elementwise(4 * conv + prepared, 6 * conv + prepared, prepared - 2 * inner),
-            self.scan(ops, moved_bytes * ops.kernels.tuning.delta_rule_passes),
+            self.scan(ops, moved_bytes, serial_us * ops.kernels.host_s_per_us),
             Work(saved_bytes=2 * triangles + 4 * decays),
         )
 

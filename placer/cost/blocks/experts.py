@@ -22,6 +22,9 @@ NVLink domain."""
 HOT_EXPERT_LOAD = 2.0
 """At a real router's peak, one of a GPU's experts gets this multiple of its even share. The peaks
 of Megatron's two release tests of Mixtral 8x7B, with two experts a GPU, imply 1.7 and 2.4."""
+LEAST_REAL_LOAD = 1.4
+"""A router that has not yet learned to balance loads even a GPU with many experts so. The peaks of
+Moonlight, with 8 experts a GPU, and of Nemotron 3.5 Lightning, with 16, imply 1.3 to 1.9."""
 GROUPED_GEMM_STREAMS = 4
 DEEPEP_CHANNELS, DEEPEP_TOKEN_BYTES = 10, 2048
 """From DeepEP's `Config`: half of its 20 SMs, and a queued token's bytes beside its values."""
@@ -171,7 +174,11 @@ def _peak_load(ops: Operations, moe: Moe, load: float) -> float:
     local = moe.experts // ep
     # A token picks an expert at most once, which caps what a GPU can draw.
     most = ep * min(local, moe.top_k) / moe.top_k
-    real = min(most, 1 + (HOT_EXPERT_LOAD - 1) / local) if training.real_routing else 1
+    real = (
+        min(most, max(LEAST_REAL_LOAD, 1 + (HOT_EXPERT_LOAD - 1) / local))
+        if training.real_routing
+        else 1
+    )
     return max(load, real, ops.least_imbalance)
 
 

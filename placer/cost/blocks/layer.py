@@ -12,6 +12,8 @@ from placer.spec.training import Lora, Training
 
 MODULE_LAUNCH_SHARE = 1 / 15
 """A module is about a fifth of a forward pass, which is a third of a layer's launches."""
+ADAPTER_LAUNCH_SHARE = 1 / 4
+"""An adapter is two linear layers, where a plain layer is about eight such modules."""
 
 
 class LayerKind(tuple[Sublayer, ...]):
@@ -21,6 +23,11 @@ class LayerKind(tuple[Sublayer, ...]):
     def normed(self) -> int:
         """How many of them lie between a norm and a residual."""
         return sum(part.has_norm for part in self)
+
+    def adapters(self, lora: Lora | None) -> int:
+        if lora is None:
+            return 0
+        return sum(name in lora.targets for part in self for name in part.lora_targets())
 
     def parameters(self, layout: Layout, lora: Lora | None = None) -> Parameters:
         """One layer's parameters on one GPU."""
@@ -76,7 +83,8 @@ def host_stretch(
     pieces = layout.tp if layout.tp_overlap else 0
     extra = ring_blocks * tuning.host_ring_share + pieces * tuning.host_overlap_share
     host_us = tuning.host_layer_us * (kernels.cast_launches + extra) * kernels.graphed_launches
-    host_us *= ops.software.slowed(tuning.host_aging) * kind.normed / 2
+    layers = kind.normed / 2 + ADAPTER_LAUNCH_SHARE * kind.adapters(ops.training.lora)
+    host_us *= ops.software.slowed(tuning.host_aging) * layers
     stall_s = (tuning.host_stall_share * host_us + own_stall_us) * kernels.host_s_per_us
     host_s = (host_us + own_us) * launches * kernels.host_s_per_us
     return (slower_of(gpu_s, host_s - stall_s) + stall_s) / gpu_s

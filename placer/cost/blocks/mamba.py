@@ -53,8 +53,9 @@ class Mamba(Recurrent):
         groups = max(sizes.groups, layout.tp * layout.cp)
         conv = inner + tokens * 2 * groups * sizes.state_dim
         projected = inner + conv + tokens * sizes.heads
-        moved_bytes = 4 * conv + 10 * inner + STATE_BYTES * inner * sizes.state_dim / CHUNK_TOKENS
-        scan = self.scan(ops, moved_bytes * ops.kernels.tuning.scan_passes)
+        # Each group's two matrices are read twice, and their product goes through memory in fp32.
+        moved_bytes = 4 * conv + 10 * inner + 8 * tokens * groups * (sizes.state_dim + CHUNK_TOKENS)
+        scan = self.scan(ops, moved_bytes + STATE_BYTES * inner * sizes.state_dim / CHUNK_TOKENS)
         # The kernel saves its input and its output before the gate, and no chunk's state.
         parts = [scan, Work(saved_bytes=2 * (projected + inner)), ops.norm(inner)]
         if layout.micro_batch > 1:  # The kernel wants the batch first.

@@ -2,6 +2,7 @@
 and context parallelism deal out their heads."""
 
 from placer.cost.blocks.sublayer import Sublayer
+from placer.cost.kernels import slower_of
 from placer.cost.operations import Operations, Work
 from placer.spec.model import Model
 from placer.spec.training import LoraTarget
@@ -39,8 +40,11 @@ class Recurrent(Sublayer):
     def way_out(self, ops: Operations) -> Work:
         return ops.row_linear(self.inner_width, self.model.hidden, name="out_proj")
 
-    def scan(self, ops: Operations, moved_bytes: float) -> Work:
-        """The recurrence, whose forward pass moves so many bytes."""
+    def scan(self, ops: Operations, moved_bytes: float, serial_s: float = 0.0) -> Work:
+        """The recurrence, whose forward pass moves so many bytes, and has a chain of steps that no
+        split of the heads shortens."""
         flops = self.mixing_flops(ops.training.seq_len) * ops.tokens / ops.layout.tp
-        forward_s = ops.kernels.chunked_scan_s(flops, moved_bytes, FORWARD_KERNELS)
+        forward_s = slower_of(
+            ops.kernels.chunked_scan_s(flops, moved_bytes, FORWARD_KERNELS), serial_s
+        )
         return Work(forward_s, BACKWARD_OVER_FORWARD * forward_s)
