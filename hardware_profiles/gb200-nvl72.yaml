@@ -43,7 +43,7 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 0.7869
   collective_launch_us: 9.024
   bulk_launch_us: 15.49
-  gemm_efficiency: 0.5401
-  attention_efficiency: 0.422
-  fp8_efficiency: 0.5839
-  fp4_efficiency: 0.5174
+  gemm_efficiency: 0.5421
+  attention_efficiency: 0.4228
+  fp8_efficiency: 0.5838
+  fp4_efficiency: 0.5199

@@ -19,7 +19,7 @@ sources:
   host.product: none known
   fabric.nic_speed: ai-dynamo/aiconfigurator 095f58a, systems/; Azure lists 400 Gb/s for its GB300
 tuning:  # written by `python -m scripts.refit`, from measured/
-  gemm_efficiency: 0.6341
-  attention_efficiency: 0.4948
-  fp8_efficiency: 0.7081
-  fp4_efficiency: 0.606
+  gemm_efficiency: 0.6348
+  attention_efficiency: 0.4941
+  fp8_efficiency: 0.7065
+  fp4_efficiency: 0.6083

@@ -31,5 +31,5 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 0.9532
   collective_launch_us: 11.22
   bulk_launch_us: 25.28
-  gemm_efficiency: 0.7416
-  attention_efficiency: 0.576
+  gemm_efficiency: 0.7419
+  attention_efficiency: 0.5764

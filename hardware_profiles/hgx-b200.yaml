@@ -27,7 +27,7 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 0.7869
   collective_launch_us: 9.18
   bulk_launch_us: 18.74
-  gemm_efficiency: 0.5105
-  attention_efficiency: 0.4015
-  fp8_efficiency: 0.5573
-  fp4_efficiency: 0.4852
+  gemm_efficiency: 0.5106
+  attention_efficiency: 0.4014
+  fp8_efficiency: 0.5565
+  fp4_efficiency: 0.4866

@@ -21,7 +21,7 @@ sources:
   host.pcie_generation: stas00/ml-engineering 744d01e, network/
   fabric.nic_speed: a DGX B300, in stas00/ml-engineering 744d01e, network/
 tuning:  # written by `python -m scripts.refit`, from measured/
-  gemm_efficiency: 0.5486
-  attention_efficiency: 0.4309
-  fp8_efficiency: 0.6065
-  fp4_efficiency: 0.5223
+  gemm_efficiency: 0.5493
+  attention_efficiency: 0.4313
+  fp8_efficiency: 0.6063
+  fp4_efficiency: 0.5245

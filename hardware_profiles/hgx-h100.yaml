@@ -29,6 +29,6 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   nvls_efficiency: 1.001
   collective_launch_us: 5.097
   bulk_launch_us: 18.18
-  gemm_efficiency: 0.7234
-  attention_efficiency: 0.5642
-  fp8_efficiency: 0.6736
+  gemm_efficiency: 0.722
+  attention_efficiency: 0.5641
+  fp8_efficiency: 0.6724
