@@ -90,14 +90,14 @@ def _blocks(run: Run) -> dict[str, Any]:
 
 def _mamba(run: Run) -> dict[str, Any]:
     """Megatron's defaults, under which the inner width is twice the hidden size."""
-    sizes = Mamba.model_construct(**{"heads": 0} | _section(run, "mamba_"))
-    heads = sizes.heads or 2 * run.hidden // sizes.head_dim
-    if not sizes.heads and heads % sizes.groups:
+    sizes = Mamba(heads=8).model_dump() | _section(run, "mamba_")
+    heads = run.mamba_heads or 2 * run.hidden // sizes["head_dim"]
+    if not run.mamba_heads and heads % sizes["groups"]:
         raise InputError(
-            f"Megatron's default of {heads} Mamba heads does not suit {sizes.groups} groups; "
+            f"Megatron's default of {heads} Mamba heads does not suit {sizes['groups']} groups; "
             "fill mamba_heads and mamba_groups"
         )
-    return sizes.model_dump() | {"heads": heads}
+    return sizes | {"heads": heads}
 
 
 def _training(run: Run) -> dict[str, Any]:

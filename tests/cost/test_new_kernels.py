@@ -36,7 +36,8 @@ def delta_net(value_heads):
 
 
 @pytest.mark.parametrize(
-    ("profile", "trtllm_ms", "sglang_ms"), [("hgx-h100", 0.666, 1.002), ("gb300-nvl72", 0.547, 0.776)]
+    ("profile", "trtllm_ms", "sglang_ms"),
+    [("hgx-h100", 0.666, 1.002), ("gb300-nvl72", 0.547, 0.776)],
 )
 def test_a_delta_rule_takes_what_two_builds_of_its_kernel_take(
     scan_ms, profile, trtllm_ms, sglang_ms

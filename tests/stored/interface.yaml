@@ -109,19 +109,20 @@ json of evaluate:
   .cluster.profile.nvlink: [domain_nodes, gb_per_s, sharp]
   .cluster.profile.tuning: [all_to_all_efficiency, attention_aging, attention_efficiency, attention_ramp_tokens,
     block_cast_passes, bulk_launch_us, bulk_step_factor, checkpoint_aging_us, chunk_overhead_us,
-    collective_launch_us, collective_skew, compute_scale, cp_interference, dispatch_skew, dp_interference,
-    elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
+    collective_launch_us, collective_skew, compute_scale, cp_interference, delta_chunk_us, dispatch_skew,
+    dp_interference, elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
     fp4_efficiency, fp8_attention_speedup, fp8_cast_passes, fp8_efficiency, fragmentation, fsdp_interference,
     fused_permute_passes, gemm_aging, gemm_efficiency, gemm_ramp_depth, gemm_tail_waves, hbm_efficiency,
-    host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us, host_overlap_share,
-    host_ring_share, host_router_us, host_stall_share, host_sync_share, kernel_gap_us, loss_passes,
-    low_latency_share, nccl_overlap_share, network_latency_scale, network_launch_us, network_scale,
-    nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale, nvlink_scale, nvlink_step_us,
-    nvls_efficiency, permute_passes, pp_interference, rdma_efficiency, rdma_step_us, ring_merge_passes,
-    runtime_gib, score_passes, softmax_head_dim, step_overhead_ms, straggler_per_doubling, tcp_efficiency,
-    tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
-  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib, mfu,
-    peak_memory_gib, step_s, tokens_per_s_per_gpu]
+    host_adam_ns, host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us,
+    host_overlap_share, host_ring_share, host_router_us, host_scan_us, host_stall_share, host_sync_share,
+    kernel_gap_us, loss_passes, low_latency_share, nccl_overlap_share, network_latency_scale,
+    network_launch_us, network_scale, nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale,
+    nvlink_scale, nvlink_step_us, nvls_efficiency, permute_passes, pp_interference, rdma_efficiency,
+    rdma_step_us, ring_merge_passes, runtime_gib, scan_gb_per_s_per_sm, score_passes, softmax_head_dim,
+    sparse_tflops_per_sm, step_overhead_ms, straggler_per_doubling, tcp_efficiency, tcp_step_us,
+    tp_interference, tree_efficiency, ungated_passes, uplink_scale]
+  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, host_memory_gib, memory_limit_gib,
+    mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   .estimate.exposed_by: [cp, dp, ep, pp, tp]
   .groups: [collective, comm_s, exposed_s, gb_per_s, group, message_bytes, nics, ranks, tier,
     window_s, wire_bytes]
@@ -131,18 +132,21 @@ json of evaluate:
   .job.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp,
     pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
     sharding, stage_layers, tp, tp_overlap, vpp]
-  .job.model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
+  .job.model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
   .job.model.mla: [kv_lora_rank, q_lora_rank, qk_nope_dim, qk_rope_dim, v_head_dim]
   .job.model.moe: [balancing_bias, dense_layers, every, expert_ffn_hidden, experts, group_top_k,
-    groups, normalize_top_k, routed_scale, scoring, shared_expert_ffn_hidden, shared_expert_gate,
-    top_k]
-  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
-    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
-    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
+    groups, hash_layers, latent_hidden, normalize_top_k, routed_scale, scores_on_input, scoring,
+    shared_expert_ffn_hidden, shared_expert_gate, top_k]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, document_len,
+    fp8_attention, fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype,
+    hidden_dropout, lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision,
+    real_routing, router_imbalance, seq_len, software_year, vision]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -156,31 +160,40 @@ json of import cluster:
   .fabric: [switches]
   .fabric.switches: [name, nodes, switches]
 json of import model:
-  .: [model, notes, parameters, training]
-  .model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
-  .training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
-    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
-    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
+  .: [model, notes, parameters, text_parameters, training]
+  .model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
+  .training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, document_len,
+    fp8_attention, fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype,
+    hidden_dropout, lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision,
+    real_routing, router_imbalance, seq_len, software_year, vision]
 json of place:
   .: [hosts]
 json of profiles:
   .: [presets, profiles]
   .presets: [model, name, parameters]
-  .presets.model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
+  .presets.model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
+  .presets.model.delta_net: [conv_width, key_dim, key_heads, low_rank_gates, value_dim, value_heads]
+  .presets.model.mamba: [groups, head_dim, heads, state_dim]
   .presets.model.mla: [kv_lora_rank, q_lora_rank, qk_nope_dim, qk_rope_dim, v_head_dim]
   .presets.model.moe: [balancing_bias, dense_layers, every, expert_ffn_hidden, experts, group_top_k,
-    groups, normalize_top_k, routed_scale, scoring, shared_expert_ffn_hidden, shared_expert_gate,
-    top_k]
+    groups, hash_layers, latent_hidden, normalize_top_k, routed_scale, scores_on_input, scoring,
+    shared_expert_ffn_hidden, shared_expert_gate, top_k]
   .presets.model.rope_scaling: [beta_fast, beta_slow, factor, kind, mscale, mscale_all_dim,
     original_positions, truncate]
+  .presets.model.vision: [ffn_hidden, full_layers, gated_mlp, heads, hidden, layers, merged_patches,
+    merger_widths, mergers, norm, other_parameters, patch_values, split_by_tp, window_patches]
   .profiles: [description, fabric, gpu, gpus_per_node, host, name, nvlink, sources, tuning]
   .profiles.fabric: [adaptive_routing, kind, nic_speed, nics_per_node, rail_optimized, sharp]
   .profiles.gpu: [compute_capability, hbm_gb_per_s, memory_mib, name, peak_tflops, reserved_mib,
@@ -192,24 +205,27 @@ json of profiles:
   .profiles.nvlink: [domain_nodes, gb_per_s, sharp]
   .profiles.tuning: [all_to_all_efficiency, attention_aging, attention_efficiency, attention_ramp_tokens,
     block_cast_passes, bulk_launch_us, bulk_step_factor, checkpoint_aging_us, chunk_overhead_us,
-    collective_launch_us, collective_skew, compute_scale, cp_interference, dispatch_skew, dp_interference,
-    elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
+    collective_launch_us, collective_skew, compute_scale, cp_interference, delta_chunk_us, dispatch_skew,
+    dp_interference, elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
     fp4_efficiency, fp8_attention_speedup, fp8_cast_passes, fp8_efficiency, fragmentation, fsdp_interference,
     fused_permute_passes, gemm_aging, gemm_efficiency, gemm_ramp_depth, gemm_tail_waves, hbm_efficiency,
-    host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us, host_overlap_share,
-    host_ring_share, host_router_us, host_stall_share, host_sync_share, kernel_gap_us, loss_passes,
-    low_latency_share, nccl_overlap_share, network_latency_scale, network_launch_us, network_scale,
-    nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale, nvlink_scale, nvlink_step_us,
-    nvls_efficiency, permute_passes, pp_interference, rdma_efficiency, rdma_step_us, ring_merge_passes,
-    runtime_gib, score_passes, softmax_head_dim, step_overhead_ms, straggler_per_doubling, tcp_efficiency,
-    tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
+    host_adam_ns, host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us,
+    host_overlap_share, host_ring_share, host_router_us, host_scan_us, host_stall_share, host_sync_share,
+    kernel_gap_us, loss_passes, low_latency_share, nccl_overlap_share, network_latency_scale,
+    network_launch_us, network_scale, nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale,
+    nvlink_scale, nvlink_step_us, nvls_efficiency, permute_passes, pp_interference, rdma_efficiency,
+    rdma_step_us, ring_merge_passes, runtime_gib, scan_gb_per_s_per_sm, score_passes, softmax_head_dim,
+    sparse_tflops_per_sm, step_overhead_ms, straggler_per_doubling, tcp_efficiency, tcp_step_us,
+    tp_interference, tree_efficiency, ungated_passes, uplink_scale]
 json of profiles PRESET:
   .: [model, parameters]
-  .model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
+  .model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
   .model.rope_scaling: [beta_fast, beta_slow, factor, kind, mscale, mscale_all_dim, original_positions,
     truncate]
 json of profiles PROFILE:
@@ -222,17 +238,18 @@ json of profiles PROFILE:
   .nvlink: [domain_nodes, gb_per_s, sharp]
   .tuning: [all_to_all_efficiency, attention_aging, attention_efficiency, attention_ramp_tokens,
     block_cast_passes, bulk_launch_us, bulk_step_factor, checkpoint_aging_us, chunk_overhead_us,
-    collective_launch_us, collective_skew, compute_scale, cp_interference, dispatch_skew, dp_interference,
-    elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
+    collective_launch_us, collective_skew, compute_scale, cp_interference, delta_chunk_us, dispatch_skew,
+    dp_interference, elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
     fp4_efficiency, fp8_attention_speedup, fp8_cast_passes, fp8_efficiency, fragmentation, fsdp_interference,
     fused_permute_passes, gemm_aging, gemm_efficiency, gemm_ramp_depth, gemm_tail_waves, hbm_efficiency,
-    host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us, host_overlap_share,
-    host_ring_share, host_router_us, host_stall_share, host_sync_share, kernel_gap_us, loss_passes,
-    low_latency_share, nccl_overlap_share, network_latency_scale, network_launch_us, network_scale,
-    nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale, nvlink_scale, nvlink_step_us,
-    nvls_efficiency, permute_passes, pp_interference, rdma_efficiency, rdma_step_us, ring_merge_passes,
-    runtime_gib, score_passes, softmax_head_dim, step_overhead_ms, straggler_per_doubling, tcp_efficiency,
-    tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
+    host_adam_ns, host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us,
+    host_overlap_share, host_ring_share, host_router_us, host_scan_us, host_stall_share, host_sync_share,
+    kernel_gap_us, loss_passes, low_latency_share, nccl_overlap_share, network_latency_scale,
+    network_launch_us, network_scale, nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale,
+    nvlink_scale, nvlink_step_us, nvls_efficiency, permute_passes, pp_interference, rdma_efficiency,
+    rdma_step_us, ring_merge_passes, runtime_gib, scan_gb_per_s_per_sm, score_passes, softmax_head_dim,
+    sparse_tflops_per_sm, step_overhead_ms, straggler_per_doubling, tcp_efficiency, tcp_step_us,
+    tp_interference, tree_efficiency, ungated_passes, uplink_scale]
 json of replan:
   .: [alternatives, assumptions, change, cluster, estimate, format, gpus_per_node, groups, hints,
     hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement, roomiest,
@@ -255,19 +272,20 @@ json of replan:
   .cluster.profile.nvlink: [domain_nodes, gb_per_s, sharp]
   .cluster.profile.tuning: [all_to_all_efficiency, attention_aging, attention_efficiency, attention_ramp_tokens,
     block_cast_passes, bulk_launch_us, bulk_step_factor, checkpoint_aging_us, chunk_overhead_us,
-    collective_launch_us, collective_skew, compute_scale, cp_interference, dispatch_skew, dp_interference,
-    elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
+    collective_launch_us, collective_skew, compute_scale, cp_interference, delta_chunk_us, dispatch_skew,
+    dp_interference, elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
     fp4_efficiency, fp8_attention_speedup, fp8_cast_passes, fp8_efficiency, fragmentation, fsdp_interference,
     fused_permute_passes, gemm_aging, gemm_efficiency, gemm_ramp_depth, gemm_tail_waves, hbm_efficiency,
-    host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us, host_overlap_share,
-    host_ring_share, host_router_us, host_stall_share, host_sync_share, kernel_gap_us, loss_passes,
-    low_latency_share, nccl_overlap_share, network_latency_scale, network_launch_us, network_scale,
-    nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale, nvlink_scale, nvlink_step_us,
-    nvls_efficiency, permute_passes, pp_interference, rdma_efficiency, rdma_step_us, ring_merge_passes,
-    runtime_gib, score_passes, softmax_head_dim, step_overhead_ms, straggler_per_doubling, tcp_efficiency,
-    tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
-  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib, mfu,
-    peak_memory_gib, step_s, tokens_per_s_per_gpu]
+    host_adam_ns, host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us,
+    host_overlap_share, host_ring_share, host_router_us, host_scan_us, host_stall_share, host_sync_share,
+    kernel_gap_us, loss_passes, low_latency_share, nccl_overlap_share, network_latency_scale,
+    network_launch_us, network_scale, nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale,
+    nvlink_scale, nvlink_step_us, nvls_efficiency, permute_passes, pp_interference, rdma_efficiency,
+    rdma_step_us, ring_merge_passes, runtime_gib, scan_gb_per_s_per_sm, score_passes, softmax_head_dim,
+    sparse_tflops_per_sm, step_overhead_ms, straggler_per_doubling, tcp_efficiency, tcp_step_us,
+    tp_interference, tree_efficiency, ungated_passes, uplink_scale]
+  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, host_memory_gib, memory_limit_gib,
+    mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   .estimate.exposed_by: [cp, dp, ep, pp, tp]
   .groups: [collective, comm_s, exposed_s, gb_per_s, group, message_bytes, nics, ranks, tier,
     window_s, wire_bytes]
@@ -278,14 +296,17 @@ json of replan:
   .job.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp,
     pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
     sharding, stage_layers, tp, tp_overlap, vpp]
-  .job.model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
-  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
-    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
-    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
+  .job.model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, document_len,
+    fp8_attention, fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype,
+    hidden_dropout, lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision,
+    real_routing, router_imbalance, seq_len, software_year, vision]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -303,8 +324,8 @@ json of solve:
     hosts, job, layout, likely_error, megatron_args, memory, parameters, pick, placement, roomiest,
     simplest, solver, warnings]
   .alternatives: [estimate, layout, pick, why_lost, within_error]
-  .alternatives.estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib,
-    mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
+  .alternatives.estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, host_memory_gib,
+    memory_limit_gib, mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   .alternatives.estimate.exposed_by: [cp, dp, ep, pp, tp]
   .alternatives.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch,
     pp, pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
@@ -326,19 +347,20 @@ json of solve:
   .cluster.profile.nvlink: [domain_nodes, gb_per_s, sharp]
   .cluster.profile.tuning: [all_to_all_efficiency, attention_aging, attention_efficiency, attention_ramp_tokens,
     block_cast_passes, bulk_launch_us, bulk_step_factor, checkpoint_aging_us, chunk_overhead_us,
-    collective_launch_us, collective_skew, compute_scale, cp_interference, dispatch_skew, dp_interference,
-    elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
+    collective_launch_us, collective_skew, compute_scale, cp_interference, delta_chunk_us, dispatch_skew,
+    dp_interference, elementwise_aging, elementwise_passes, ep_interference, expert_aging, expert_efficiency,
     fp4_efficiency, fp8_attention_speedup, fp8_cast_passes, fp8_efficiency, fragmentation, fsdp_interference,
     fused_permute_passes, gemm_aging, gemm_efficiency, gemm_ramp_depth, gemm_tail_waves, hbm_efficiency,
-    host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us, host_overlap_share,
-    host_ring_share, host_router_us, host_stall_share, host_sync_share, kernel_gap_us, loss_passes,
-    low_latency_share, nccl_overlap_share, network_latency_scale, network_launch_us, network_scale,
-    nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale, nvlink_scale, nvlink_step_us,
-    nvls_efficiency, permute_passes, pp_interference, rdma_efficiency, rdma_step_us, ring_merge_passes,
-    runtime_gib, score_passes, softmax_head_dim, step_overhead_ms, straggler_per_doubling, tcp_efficiency,
-    tcp_step_us, tp_interference, tree_efficiency, ungated_passes, uplink_scale]
-  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib, mfu,
-    peak_memory_gib, step_s, tokens_per_s_per_gpu]
+    host_adam_ns, host_aging, host_cast_share, host_expert_us, host_graph_share, host_layer_us,
+    host_overlap_share, host_ring_share, host_router_us, host_scan_us, host_stall_share, host_sync_share,
+    kernel_gap_us, loss_passes, low_latency_share, nccl_overlap_share, network_latency_scale,
+    network_launch_us, network_scale, nvlink_efficiency, nvlink_half_ranks, nvlink_latency_scale,
+    nvlink_scale, nvlink_step_us, nvls_efficiency, permute_passes, pp_interference, rdma_efficiency,
+    rdma_step_us, ring_merge_passes, runtime_gib, scan_gb_per_s_per_sm, score_passes, softmax_head_dim,
+    sparse_tflops_per_sm, step_overhead_ms, straggler_per_doubling, tcp_efficiency, tcp_step_us,
+    tp_interference, tree_efficiency, ungated_passes, uplink_scale]
+  .estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, host_memory_gib, memory_limit_gib,
+    mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   .estimate.exposed_by: [cp, dp, ep, pp, tp]
   .groups: [collective, comm_s, exposed_s, gb_per_s, group, message_bytes, nics, ranks, tier,
     window_s, wire_bytes]
@@ -349,14 +371,17 @@ json of solve:
   .job.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp,
     pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
     sharding, stage_layers, tp, tp_overlap, vpp]
-  .job.model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
-  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
-    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
-    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
+  .job.model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
+  .job.training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, document_len,
+    fp8_attention, fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype,
+    hidden_dropout, lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision,
+    real_routing, router_imbalance, seq_len, software_year, vision]
   .layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
@@ -380,8 +405,8 @@ python:
   Derivation: [accumulation, buffer_bytes, grad_dtype, gradient_bytes, hiding_gbps, links, nics_per_ring,
     notes, overlap_window_s, params, phases, ranks, required_gbps, sharding, step_s, steps,
     tp, wire_bytes]
-  Estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, memory_limit_gib, mfu, peak_memory_gib,
-    step_s, tokens_per_s_per_gpu]
+  Estimate: [bubble_s, compute_s, exposed_by, exposed_comm_s, fits, host_memory_gib, memory_limit_gib,
+    mfu, peak_memory_gib, step_s, tokens_per_s_per_gpu]
   Finding: [code, message, severity]
   ImportedCluster: [cluster, mapping, warnings, yaml]
   ImportedModel: [model, notes]
@@ -390,11 +415,13 @@ python:
   Layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
     stage_layers, tp, tp_overlap, vpp]
-  Model: [activation, attention_out_bias, attention_sinks, ffn_hidden, gated_mlp, glu_limit,
-    glu_offset, head_dim, heads, hidden, kv_heads, layers, linear_bias, max_positions, mla,
-    moe, mtp_layers, name, norm, norm_epsilon, parallel_attention, position, post_norms, qk_norm,
-    qkv_bias, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings, variations,
-    vocab, zero_centered_norm]
+  Model: [activation, attention_gate, attention_out_bias, attention_sinks, chunked_attention,
+    compressed_attention, delta_net, ffn_hidden, gated_mlp, glu_limit, glu_offset, head_dim,
+    heads, hidden, hybrid_pattern, indexer, kv_heads, layers, linear_bias, mamba, max_positions,
+    mixers, mla, moe, mtp_layers, mtp_pattern, mtp_shared, name, no_rope_every, norm, norm_epsilon,
+    parallel_attention, position, post_norms, qk_l2_norm, qk_norm, qk_norm_across_heads, qkv_bias,
+    residual_streams, rope_base, rope_fraction, rope_scaling, sliding_window, tied_embeddings,
+    variations, vision, vocab, zero_centered_norm]
   NoPlanError: []
   Pins: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch, pp, pp_overlap,
     rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel, sharding,
@@ -407,9 +434,10 @@ python:
   Profile: [description, fabric, gpu, gpus_per_node, host, name, nvlink, sources, tuning]
   Sizing: [acceptance, answer, below_90_percent_at_nodes, fabrics, gpu_hour_price, gpus, hungriest,
     layout, least_fabric, nodes, notes, scaling, step_s, tokens, traffic, what_if]
-  Training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, fp8_attention,
-    fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout, optimizer_dtype,
-    param_remainders, precision, real_routing, router_imbalance, seq_len, software_year]
+  Training: [attention_dropout, capacity_factor, cross_entropy, cuda_graphs, document_len, fp8_attention,
+    fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout,
+    lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision, real_routing,
+    router_imbalance, seq_len, software_year, vision]
   Verification: [exclude, findings, items, suspects]
   accuracy: [(runs), runs@0]
   bandwidth: [(model cluster), cluster@1, global_batch, gpu_hour_price, headroom, layout, model@0,
