@@ -5,6 +5,8 @@ from .advise.bandwidth.sizing import bandwidth as bandwidth
 from .advise.calibration.calibrate import calibrate as calibrate
 from .advise.checks.audit import Audit as Audit
 from .advise.checks.audit import check as check
+from .advise.trial.choose import choose as choose
+from .advise.trial.trial import trial as trial
 from .advise.verify.checklist import verify as verify
 from .errors import InputError as InputError
 from .errors import NoPlanError as NoPlanError
@@ -32,6 +34,8 @@ from .spec.pins import Pins as Pins
 from .spec.profile import Profile as Profile
 from .spec.sizing import Sizing as Sizing
 from .spec.training import Training as Training
+from .spec.trial import Choice as Choice
+from .spec.trial import Trial as Trial
 from .spec.verification import Verification as Verification
 
 __all__: list[str]

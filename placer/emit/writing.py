@@ -5,7 +5,7 @@ import os
 import secrets
 import signal
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -80,10 +80,19 @@ def _write_draft(draft: Path, text: str, old: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _set_aside(path: Path) -> KeptFileWarning:
+def set_aside(paths: Iterable[Path], why: str) -> None:
+    """Rename those of these files that exist, with a warning."""
+    for path in filter(os.path.lexists, paths):
+        try:
+            warnings.warn(_set_aside(path, why), stacklevel=2)
+        except OSError as error:
+            raise InputError(f"cannot rename {path}: {error.strerror}; move it") from None
+
+
+def _set_aside(path: Path, why: str = "was not as placer wrote it") -> KeptFileWarning:
     names = (path.with_name(f"{path.name}.kept-{number}") for number in itertools.count(1))
     kept = path.rename(next(itertools.filterfalse(os.path.lexists, names)))
-    return KeptFileWarning(f"{path} was not as placer wrote it, so it is kept as {kept}")
+    return KeptFileWarning(f"{path} {why}, so it is kept as {kept}")
 
 
 def _remove(draft: Path) -> None:

@@ -16,6 +16,7 @@ from placer.planner.inputs import ClusterSource
 from placer.report.terminal.calibration import heading
 from placer.report.terminal.text import counted
 from placer.spec.calibration import Calibration, FittedScale, Misfit
+from placer.spec.cluster import Cluster
 from placer.spec.profile import MEASURED, Profile
 from placer.spec.tuning import SCALES
 from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, has_timings, is_log
@@ -27,9 +28,20 @@ _LAYERS_COLUMN = re.compile(r"layers(?!\"?:)", re.IGNORECASE)
 
 def calibrate(cluster: ClusterSource, files: PathLike | Sequence[PathLike]) -> Calibration:
     """Links are fitted to nccl-tests output, then compute to Megatron logs and tables of runs."""
-    given = load_cluster(cluster)
+    given, warnings = load_cluster(cluster), list[str]()
+    return fitted(given, *_read(as_paths(files), Network(given), warnings), warnings, cluster)
+
+
+def fitted(
+    given: Cluster,
+    curves: list[Curve],
+    runs: list[Timed],
+    warnings: list[str],
+    source: ClusterSource | None = None,
+) -> Calibration:
+    """The new file keeps the form of `source`, which `given` was read from."""
     fit = Fit(given.profile)
-    curves, runs = _read(as_paths(files), Network(given), fit.warnings)
+    fit.warnings += warnings
     fit_links(fit, curves)
     if runs:
         fit_compute(fit, runs)
@@ -52,7 +64,7 @@ def calibrate(cluster: ClusterSource, files: PathLike | Sequence[PathLike]) -> C
     changes: Changes = {"tuning": {scale.name: scale.after for scale in scales}, "sources": sources}
     after = after.model_copy(update={"sources": after.sources | sources})
     mapping, text = cluster_file(
-        cluster, given.model_copy(update={"profile": after}), changes if scales else {}
+        source or given, given.model_copy(update={"profile": after}), changes if scales else {}
     )
     found = Calibration(
         cluster=mapping,

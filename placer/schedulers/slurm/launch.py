@@ -37,12 +37,13 @@ class _Check(NamedTuple):
 
 def launch_sbatch(plan: PlanData) -> str:
     """The text of launch.sbatch, from the pipeline's own template if the plan has one."""
-    return _stopped(_filled(plan), program.obstacles(plan.job, plan.cluster.profile))
+    return stopped(_filled(plan), plan)
 
 
-def _stopped(script: str, obstacles: list[str]) -> str:
+def stopped(script: str, plan: PlanData) -> str:
     """The script with a stop before its first command, where it would start another job than was
     priced. This is not in the template, so that a pipeline's own has it too."""
+    obstacles = program.obstacles(plan.job, plan.cluster.profile)
     header = re.match(r"#!.*sh\b.*\n(?:[ \t]*(?:#.*)?\n)*", script)
     if not (obstacles and header):
         return script

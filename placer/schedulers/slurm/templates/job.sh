@@ -7,13 +7,7 @@ fail() { printf 'placer: error: %s\n' "$*" >&2; exit 1; }
 
 # Sets plan_dir. Slurm runs a copy of this script, but remembers where the original is.
 find_plan() {
-    local script=${BASH_SOURCE[0]}
-    if [[ ! -f $(dirname -- "$(readlink -f -- "$script")")/node.sh ]]; then
-        script=$(scontrol show job "$SLURM_JOB_ID" | sed -n '/^ *Command=/{s///p;q}') || :
-        [[ $script == /* ]] || script=$SLURM_SUBMIT_DIR/$script
-        # Some releases print the script's arguments after it.
-        while [[ ! -f $script && $script == *' '* ]]; do script=${script% *}; done
-    fi
+{% with marker = "node.sh" %}{% include "own_path.sh" %}{% endwith %}
     plan_dir=$(readlink -f -- "${PLACER_PLAN_DIR:-$(dirname -- "$(readlink -f -- "$script")")}") || :
     [[ -f $plan_dir/node.sh ]] ||
         fail "the plan's files are not in '${PLACER_PLAN_DIR:-$plan_dir}'. Put their folder" \

@@ -1,0 +1,48 @@
+"""trial.sbatch, which runs each candidate's own launcher inside one allocation."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from placer.schedulers.slurm.launch import fill, job_name, job_values, stopped
+from placer.spec.plan import PlanData
+from placer.spec.trial import Trial
+from placer.trainers.megatron import mock_run
+
+MOCK, LOG, ORDER_LOG = "mock", "train.log", "default-order.log"
+"""In a candidate's folder: the launch files of its short run, and the logs."""
+KILL_AFTER_S = 30
+_BETWEEN_S = 60
+_ORDER = re.compile(r"placer: [0-9]+ GPUs on each of, in rank order: (\S+)")
+
+
+def folder_of(place: int) -> str:
+    return f"candidate-{place}"
+
+
+def trial_files(trial: Trial, plans: Sequence[PlanData]) -> dict[str, str]:
+    widest = max(plans, key=lambda plan: plan.placement.segment_nodes)
+    keys = {"job_name": f"{job_name(widest)}-trial", "time": str(most_minutes(trial))}
+    values = job_values(widest, widest.job.launch.model_copy(update=keys)) | {
+        "runs": [(folder_of(n), each.limit_s) for n, each in enumerate(trial.candidates, start=1)],
+        "steps": trial.steps,
+        "default_order": trial.default_order,
+        "kill_after_s": KILL_AFTER_S,
+        "left_out": mock_run.LEFT_OUT,
+        "kept": mock_run.KEPT,
+        "names": {"mock": MOCK, "log": LOG, "order_log": ORDER_LOG},
+    }
+    texts = {"trial.sbatch": stopped(fill("trial.sbatch", values), widest)}
+    return texts | ({"slurm-order.sh": fill("slurm-order.sh", {})} if trial.default_order else {})
+
+
+def most_minutes(trial: Trial) -> int:
+    """Time for every run to hang."""
+    limits_s = [each.limit_s + KILL_AFTER_S + _BETWEEN_S for each in trial.candidates]
+    return math.ceil((sum(limits_s) + trial.default_order * max(limits_s)) / 60)
+
+
+def logged_hosts(log: str) -> list[str]:
+    """The node order that the launcher printed, if it did."""
+    found = _ORDER.search(log)
+    return found[1].split(",") if found else []
