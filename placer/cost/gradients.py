@@ -61,7 +61,8 @@ def exchanges(layout: Layout, sizes: ParameterBytes) -> list[tuple[Collective, f
     """Each collective, with its bytes for a parameter."""
     if layout.sharding == "none":
         return [("all_reduce", sizes.gradient)]
-    return [("reduce_scatter", sizes.gradient), ("all_gather", sizes.gathered)]
+    reduction: Collective = "all_reduce" if sizes.whole_matrices else "reduce_scatter"
+    return [(reduction, sizes.gradient), ("all_gather", sizes.gathered)]
 
 
 def _bursts(

@@ -80,6 +80,8 @@ class ParameterBytes(NamedTuple):
     """What a parameter of the vocabulary's tables has beyond `optimizer`."""
     host: float = 0
     """Optimizer state in host memory."""
+    whole_matrices: bool = False
+    """A sharded optimizer deals out matrices and not slices, so gradients are all-reduced."""
 
 
 def update_s(

@@ -45,5 +45,5 @@ def _case(job, layout, cluster):
         "env": {var.name: var.value for var in megatron_env(job, layout, cluster)} | job.launch.env,
         "gpu_arch": cluster.profile.gpu.compute_capability // 10,
         "fields": list(fields),
-        "kda_two_stage_gates": fields.get("model.kda_two_stage_gates", False),
+        "config": {"kda_two_stage_gates": True} if fields.get("model.kda_two_stage_gates") else {},
     }

@@ -8,12 +8,14 @@ from placer.planner.defaults import complete_layout
 from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.flags.details import DETAILS
 from tests.conformance.real_megatron import ask_megatron, config_fields
-from tests.conformance.test_megatron_plans import rank_shares
+from tests.conformance.test_megatron_plans import as_megatron_keeps, rank_shares
 from tests.helpers.hugging_face import RELEASED, SMALL, sample_counts
+from tests.helpers.new_families import NEW
+from tests.helpers.paths import SAMPLES
 from tests.helpers.random_layouts import Trial, cluster_of
 
-SOURCES = {name: keys for name, (keys, _) in (SMALL | RELEASED).items()} | {
-    path.name: path for path in sample_counts()
+SOURCES = {name: keys for name, (keys, *_) in (SMALL | RELEASED | NEW).items()} | {
+    path.name: path for path in (*sample_counts(), *sorted(SAMPLES.glob("hf-2026/*.json")))
 }
 DETAIL_FIELDS = {flag.fields for flag in DETAILS} | {"model.position_embedding_type"}
 
@@ -22,8 +24,11 @@ def trial_of(source):
     """Split every way that the model allows."""
     model, cluster = import_model(source).model, cluster_of("hgx-h100", False)
     job = load_job({"model": model}, seq_len=1024, global_batch=64)
-    pins = {"tp": 1 if model.heads % 2 else 2, "pp": 2, "ep": 4 if model.moe else 1}
-    trial = Trial(job, complete_layout(job, cluster.profile, 16, load_pins(pins)), cluster)
+    for tp in (2, 1):
+        pins = load_pins({"tp": tp, "pp": 2, "ep": 4 if model.moe else 1})
+        trial = Trial(job, complete_layout(job, cluster.profile, 16, pins), cluster)
+        if not trial.broken():
+            break
     assert trial.broken() == []
     return trial
 
@@ -46,4 +51,4 @@ def test_megatron_builds_the_imported_model(checked, name):
     ours = {path: value for path, value in config_fields(*trial).items() if path in DETAIL_FIELDS}
     if "YaRN ramp" in "".join(megatron_caveats(trial.job)):
         del ours["model.beta_fast"], ours["model.beta_slow"]
-    assert ours == {path: answer["fields"].get(path) for path in ours}
+    assert as_megatron_keeps(ours, model) == {path: answer["fields"].get(path) for path in ours}

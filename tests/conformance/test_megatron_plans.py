@@ -171,6 +171,14 @@ def test_each_ranks_parameters_equal_megatrons(accepted):
         assert rank_shares(job, layout, cluster) == built, (job, layout)
 
 
+def test_gradient_buffers_are_no_larger_than_the_parameters(accepted):
+    """Under Muon's default layout they are up to several times as large."""
+    for (job, layout, _), answer in accepted:
+        for rank in answer["params"] if layout.sharding != "fsdp" else ():
+            held = sum(rank["buckets"]) + sum(rank["expert_buckets"])
+            assert held == pytest.approx(rank["total"], rel=0.02, abs=20_000), job.training
+
+
 def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
     for trial, answer in accepted:
         if any("no flag for" in caveat for caveat in megatron_caveats(trial.job)):
@@ -181,12 +189,18 @@ def test_config_fields_equal_what_megatron_makes_of_the_flags(accepted):
             if not path.startswith(BRIDGE_ONLY + MEANT_OTHERWISE)
         }
         ours["model.recompute_modules"] = ours["model.recompute_modules"] or ["core_attn"]
-        if isinstance(every := ours.get("model.no_rope_freq"), int):
-            layers = range(1, trial.job.model.layers + 1)
-            ours["model.no_rope_freq"] = [int(number % every == 0) for number in layers]
-        if ours.get("model.experimental_attention_variant") == "gated_delta_net":
-            ours["model.experimental_attention_variant"] = "gdn"
+        ours = as_megatron_keeps(ours, trial.job.model)
         assert ours == {path: answer["fields"][path] for path in ours}
+
+
+def as_megatron_keeps(fields, model):
+    """It writes a period out, and gives a variant its newest name."""
+    kept = dict(fields)
+    if isinstance(every := kept.get("model.no_rope_freq"), int):
+        kept["model.no_rope_freq"] = [int(n % every == 0) for n in range(1, model.layers + 1)]
+    if kept.get("model.experimental_attention_variant") == "gated_delta_net":
+        kept["model.experimental_attention_variant"] = "gdn"
+    return kept
 
 
 def is_torch_dtype(path):

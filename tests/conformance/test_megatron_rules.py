@@ -5,8 +5,11 @@ import random
 
 import pytest
 
+from placer.spec.blocks import DeltaNet
 from placer.spec.job import Job
 from placer.spec.layout import Layout
+from placer.spec.model import Moe
+from placer.spec.training import Training
 from placer.trainers import RULES
 from placer.trainers.megatron.program import untrainable
 from tests.conformance.real_megatron import ask_megatron
@@ -19,6 +22,9 @@ from tests.helpers.random_layouts import (
     illegal_trial,
     legal_trial,
 )
+
+BATCH = {"seq_len": 1024, "global_batch": 1}
+EXPERTS = {"experts": 4, "top_k": 2, "expert_ffn_hidden": 256}
 
 ENGINE = "Transformer Engine refuses it, and plain layers stand in for that here"
 LIBRARY = "the dispatcher's library or Megatron-Bridge refuses it, and neither is installed here"
@@ -56,7 +62,7 @@ STRICTER = {
     "fsdp-needs-default-order": BRIDGE,
     "fsdp-lacks-pipeline": LATER,
     "bf16-optimizer-needs-sharding": LATER,
-    "hybrids-lack-ep-overlap": FORWARD,
+    "sparse-recompute-needs-16-bits": FORWARD,
     "compressed-cp-needs-packing": FORWARD,
     "offload-needs-sharding": LATER,
     "fsdp-initializes-every-block": LATER,
@@ -107,6 +113,8 @@ def test_we_refuse_more_than_megatron_only_for_a_stated_reason(verdicts):
         (broken - STRICTER.keys(), trial[:2])
         for trial, broken, answer in verdicts
         if answer["accepted"] and broken - STRICTER.keys()
+        # Megatron reads no modules without selective recompute.
+        if not (trial.layout.recompute_modules and trial.layout.recompute != "selective")
     ]
     assert unexplained == []
 
@@ -122,7 +130,7 @@ def test_every_other_rule_is_one_that_megatron_enforces(verdicts):
 
 def test_dropout_limits_recompute_inside_graphs_just_where_megatron_does():
     dense = {"layers": 2, "hidden": 256, "ffn_hidden": 512, "heads": 4, "vocab": 1024}
-    moe = {"experts": 4, "top_k": 2, "expert_ffn_hidden": 256, "dense_layers": 1}
+    moe = EXPERTS | {"dense_layers": 1}
     trials = []
     for model, dropout, module in itertools.product(
         (dense, dense | {"moe": moe}),
@@ -138,3 +146,50 @@ def test_dropout_limits_recompute_inside_graphs_just_where_megatron_does():
     accepted = [answer["accepted"] for answer in ask_megatron(trials)]
     assert accepted == [not trial.broken() for trial in trials]
     assert accepted.count(False) == 3
+
+
+def test_each_limit_on_a_recomputed_module_is_megatrons():
+    rng, trials = random.Random(3), []
+    for kind, module, training in (
+        ("compressed_attention", "core_attn", {}),
+        ("hyper_connections", "mhc", {"cuda_graphs": True}),
+        ("latent_experts", "moe_act", {"precision": "fp8", "fp8_recipe": "delayed"}),
+        ("latent_experts", "layernorm", {"precision": "fp8", "fp8_recipe": "delayed"}),
+    ):
+        while True:
+            job = legal_trial(rng, kinds={kind}).job
+            job = job.model_copy(update={"training": Training(**BATCH, **training)})
+            plain = Trial(job, Layout(stage_layers=[job.model.layers]), cluster_of("hgx-h100"))
+            if not plain.broken():
+                break
+        keys = {"recompute": "selective", "recompute_modules": (module,)}
+        trials += plain, plain._replace(layout=plain.layout.model_copy(update=keys))
+    assert [trial.broken() for trial in trials] == [[], ["recomputed-modules-suit-job"]] * 4
+    assert [answer["accepted"] for answer in ask_megatron(trials)] == [True, False] * 4
+
+
+def test_megatron_refuses_the_jobs_that_we_say_it_cannot_train():
+    """All but those whose fault shows in the forward pass or in the optimizer."""
+    rng, trials = random.Random(4), []
+    for kind, model, training in (
+        ("sparse_attention", {"linear_bias": True}, {}),
+        ("compressed_attention", {"mtp_layers": 1, "mtp_pattern": "*-"}, {}),
+        ("hash_routing", {"moe": Moe(**EXPERTS, hash_layers=99)}, {}),
+        (
+            "kimi_delta_attention",
+            {"delta_net": DeltaNet(key_heads=4, value_heads=4, key_dim=64)},
+            {},
+        ),
+        ("shared_prediction_layers", {"residual_streams": 2}, {"cuda_graphs": True}),
+    ):
+        job = legal_trial(rng, kinds={kind}).job
+        keys = {
+            "model": job.model.model_copy(update=model),
+            "training": Training(**BATCH, **training),
+        }
+        layout = Layout(stage_layers=[job.model.layers])
+        trials.append(Trial(job.model_copy(update=keys), layout, cluster_of("hgx-h100")))
+    on_ampere = legal_trial(rng, kinds={"compressed_attention"})
+    trials.append(on_ampere._replace(cluster=cluster_of("hgx-a100")))
+    assert all(any(untrainable(job, cluster.profile)) for job, _, cluster in trials)
+    assert [answer["accepted"] for answer in ask_megatron(trials)] == [False] * 6

@@ -8,8 +8,8 @@ MEGATRON_CHECK_VENV or else under ${XDG_CACHE_HOME:-~/.cache}/megatron_check. No
 network.
 
 A batch file (- is standard input) holds one JSON object a line: `world_size` and `args`, and
-optionally `gpu_arch`, `env`, `all_stages`, `fields`, `kda_two_stage_gates` and `id`. Answers come
-one a line, in order.
+optionally `gpu_arch`, `env`, `all_stages`, `fields`, `config` (fields that have no flag) and `id`.
+Answers come one a line, in order.
 
 With no `env`, CUDA_DEVICE_MAX_CONNECTIONS is 1, or unset under FSDP; with it, only what it lists
 is set. No data, tokenizer or learning-rate flags are needed, but --vocab-size is.

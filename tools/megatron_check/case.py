@@ -27,8 +27,8 @@ class Case:
     env: dict[str, str] | None = None
     all_stages: bool = False
     fields: Sequence[str] = ()
-    kda_two_stage_gates: bool = False
-    """A config field that has no flag."""
+    config: Json = dataclasses.field(default_factory=dict)
+    """Fields of the transformer's config that have no flag."""
     id: Any = None
 
     def __post_init__(self) -> None:

@@ -80,6 +80,7 @@ class Launch:
         global_vars.set_run_config(self.run_config)
         self.run_config.finalize()
         self.config = self.run_config.model.transformer
+        vars(self.config).update(self.case.config)
         self.answer["fields"] = read_fields(self.run_config, self.case.fields)
 
     def check_groups(self) -> None:
@@ -122,8 +123,6 @@ class Launch:
         }
 
     def check_model(self) -> None:
-        from megatron.core.ssm.kda_layer_config import KDALayerConfig
-
         vpp = self.config.virtual_pipeline_model_parallel_size
         chunk_ids: Sequence[int | None] = range(vpp) if vpp else [None]
         self.answer["stages"] = [
@@ -131,7 +130,6 @@ class Launch:
             for pp_rank in pipeline_ranks(self.config)
         ]
         replace_gpu_layers()
-        KDALayerConfig.kda_two_stage_gates = self.case.kda_two_stage_gates
         ranks = self.answer["groups"]["pp"][0]
         params: list[Json | None] = [None] * len(ranks)
         for pp_rank, rank in enumerate(ranks):
@@ -159,13 +157,15 @@ class Launch:
 
     def check_step(self) -> None:
         import torch
-        from megatron.core import tensor_parallel
+        from megatron.core import tensor_parallel, utils
         from megatron.core.pipeline_parallel import p2p_communication, schedules
 
         args, config = self.args, self.config
         p2p_communication.P2PCommunicator.recv_forward = stop
         schedules.forward_step = stop
         schedules.combined_1f1b_schedule_for_no_pipelining = stop
+        if config.overlap_moe_expert_parallel_comm:  # What that schedule first asks of a model.
+            utils.get_attr_wrapped_model(self.chunks[0], "build_schedule_plan")
         with shapes_only():
             with contextlib.suppress(ReachedError):
                 schedules.get_forward_backward_func()(

@@ -23,6 +23,7 @@ def build_chunks(args: Any, run_config: Any, process_groups: Any) -> list[Any]:
             wrap_with_ddp=not (args.use_megatron_fsdp or args.use_torch_fsdp2),
             data_parallel_random_init=False,
             use_layer_wise_distributed_optimizer=optimizer.uses_layer_wise_distributed_optimizer(),
+            layer_wise_param_layout=optimizer.layer_wise_param_layout,
         )
     )
 

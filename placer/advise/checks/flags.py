@@ -60,6 +60,7 @@ _ALSO_UNPRICED = (
 )
 _WITHOUT_COST = (
     "--attention-cp-layout",
+    "--layer-wise-param-layout",
     "--linear-cp-layout",
     "--mhc-recompute-layer-num",
     "--ckpt-format",
@@ -72,6 +73,7 @@ _WITHOUT_COST = (
     "--use-sharp",
 )
 """Layout flags that, where the reading has no use for them, change nothing that is priced."""
+_TUNED_VALUES = {"--dsa-kernel-backend": " cudnn", "--layer-wise-param-layout": " compact"}
 _MOST_FLAGS_SPELLED = 500
 _OTHER_PROGRAM = re.compile(
     r"(?<![a-z])(bert|t5|ict|retro|a?vlm|vision|mimo|rl|inference|generat[a-z]+)(?![a-z])"
@@ -258,11 +260,15 @@ def _assumed(subject: Subject) -> Iterator[str]:
         wanted += ["--dsa-kernel-backend"] * bool(job.model.mla) + ["--dsa-indexer-use-sparse-loss"]
     if job.model.residual_streams > 1:
         wanted += ["--use-fused-mhc"]
+    if training.optimizer == "muon" and layout.sharding != "none":
+        wanted += ["--layer-wise-param-layout"]
     if training.optimizer_offload:
         wanted += ["--overlap-cpu-optimizer-d2h-h2d"]
     if subject.cluster.fabric.sharp:
         wanted += ["--use-sharp"]
-    yield from (flag for flag in wanted if flag not in flags)
+    for flag in wanted:
+        if flags.get(flag) in (None, ("none",), ("padded",)):
+            yield flag + _TUNED_VALUES.get(flag, "")
 
 
 def _other_program(subject: Subject) -> Iterator[Finding]:

@@ -41,6 +41,9 @@ class Stack:
         opens = (all(part.opens_stage for part in kind) for kind in self.kinds[1:])
         self.may_start = np.array([True, *opens, True])
         """For 0, 1, ... layers, whether a chunk may start after so many."""
+        if model.moe and model.moe.hash_layers:  # They read token ids, so they stay together.
+            hashed = np.flatnonzero([layer.routed for layer in traits])[: model.moe.hash_layers]
+            self.may_start[1 : hashed[-1] + 1] = False
         self.sublayers = [part for kind in self.every_kind for part in kind]
         routed = [kind for kind in self.counts if kind.parameters(UNSPLIT).expert]
         self.has_experts = bool(routed)

@@ -70,8 +70,8 @@ def quantized_gather(training: Training, layout: Layout, release: MegatronReleas
         return False
     if training.optimizer_offload:
         return training.fp8_recipe == "delayed"
-    if training.optimizer == "muon":  # Its gather of raw bytes would lose other recipes' scales.
-        return training.precision == "mxfp8"
+    if training.optimizer == "muon":  # It gathers in bf16, and can cast only by blocks.
+        return training.precision == "mxfp8" or training.fp8_recipe == "blockwise"
     if training.precision == "fp8":
         return True
     if training.precision == "mxfp8":
@@ -95,7 +95,7 @@ def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterByte
     moments = 4 if training.optimizer_dtype == "bf16" else 8
     copy = 4 if gradient == 2 else 0
     if training.optimizer == "muon":
-        return ParameterBytes(weight, gradient, 8, gathered, copy, table_optimizer=4)
+        return ParameterBytes(weight, gradient, 8, 2, copy, table_optimizer=4, whole_matrices=True)
     if share := training.optimizer_offload:
         # PyTorch's Adam runs on both sides, in fp32. The host also holds the gradients.
         kept = 1 - share

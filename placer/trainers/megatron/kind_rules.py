@@ -137,8 +137,6 @@ def recomputed_modules_suit_job(job: Job, layout: Layout, profile: Profile) -> s
     for module in layout.recompute_modules:
         if module == "core_attn" and model.compressed_attention:
             where = "in compressed attention"
-        elif module == "mla_up_proj" and training.quantized and SPARSE in symbols(model):
-            where = f"in sparse attention at precision {training.precision}"
         elif module in ("moe_act", "layernorm") and training.fp8_recipe == "delayed":
             where = "with fp8_recipe delayed"
         elif module == "mhc" and training.cuda_graphs:
@@ -146,6 +144,17 @@ def recomputed_modules_suit_job(job: Job, layout: Layout, profile: Profile) -> s
         else:
             continue
         return f"Megatron cannot recompute {module} {where}; leave it out"
+    return None
+
+
+@RULES.reading("recompute_modules")
+def sparse_recompute_needs_16_bits(job: Job, layout: Layout, profile: Profile) -> str | None:
+    is_narrow = job.training.quantized and "mla_up_proj" in layout.recompute_modules
+    if is_narrow and SPARSE in symbols(job.model):
+        return (
+            f"Megatron cannot recompute mla_up_proj in sparse attention at precision "
+            f"{job.training.precision}; leave it out"
+        )
     return None
 
 

@@ -48,7 +48,7 @@ def _bridge_only(job: Job) -> Iterator[tuple[str, str]]:
     if training.vision:
         yield "a vision encoder", "train the text model alone"
     if "K" in symbols(model) and model.delta_net and model.delta_net.low_rank_gates:
-        yield "low-rank KDA gates, given kda_two_stage_gates", "build full-rank gates"
+        yield "low-rank KDA gates (kda_two_stage_gates)", "build full-rank gates"
 
 
 def untrainable(job: Job, profile: Profile) -> Iterator[str]:
@@ -61,7 +61,7 @@ def untrainable(job: Job, profile: Profile) -> Iterator[str]:
     model, training, blocks = job.model, job.training, symbols(job.model)
     chunked, gpu, graphs = model.chunked_attention, profile.gpu, training.cuda_graphs
     sparse = "D" in blocks or model.compressed_attention
-    hashed = model.moe.hash_layers if model.moe else 0
+    net, hashed = model.delta_net, model.moe.hash_layers if model.moe else 0
     if chunked and chunked.tokens < training.seq_len:
         yield (
             "no Megatron release has chunked attention, so the flags would attend to the whole "
@@ -76,9 +76,13 @@ def untrainable(job: Job, profile: Profile) -> Iterator[str]:
             model.compressed_attention and ATTENTION in blocks,
             "plain attention beside compressed attention; replace each * in the patterns",
         ),
+        (
+            "K" in blocks and net and net.key_dim != net.value_dim,
+            "KDA with a key_dim other than its value_dim",
+        ),
         (sparse and model.linear_bias, "sparse attention with linear_bias; turn that off"),
         (
-            model.delta_net and not (model.gated_mlp and model.activation == "silu"),
+            net and not (model.gated_mlp and model.activation == "silu"),
             "a delta net unless the MLP is a gated silu, whose activation it takes",
         ),
         (training.optimizer == "muon" and training.precision == "fp16", "Muon in fp16; use bf16"),

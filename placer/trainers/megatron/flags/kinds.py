@@ -176,6 +176,10 @@ BLOCK_LAYOUT_FLAGS = [
     # Feed-forward blocks follow this one. Were the two to differ, every block would reshuffle.
     Flag("--linear-cp-layout", always("contiguous"), "model.linear_cp_layout",
          when=lambda run: _compressed_cp(run) and not _recurrent(run)),
+    # The default pads each rank's matrices to one size, which can take several times the memory.
+    Flag("--layer-wise-param-layout",
+         lambda run: "padded" if run.layout.sharding == "none" else "compact",
+         "optimizer.layer_wise_param_layout", default="padded", when=_muon),
     Flag("--mhc-recompute-layer-num", lambda run: hybrids.symbols_per_layer(run.model),
          "model.mhc_recompute_layer_num", when=lambda run: "mhc" in run.layout.recompute_modules),
 ]
