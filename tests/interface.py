@@ -23,7 +23,7 @@ STORED = Path(__file__).parent / "stored"
 LISTING = STORED / "interface.yaml"
 SITE = EXAMPLES / "small-site"
 MODEL, CLUSTER, PLAN = STORED / "model.yaml", STORED / "cluster.yaml", STORED / "solved.json"
-RUNS = STORED / "runs.csv"
+RUNS, TRIAL = STORED / "runs.csv", STORED / "trial"
 MEASURED = [SITE / "cluster.yaml", SITE / "measurements/one-node.txt"]
 CALLS = {
     "solve": ["solve", MODEL, CLUSTER, "--nodes", 4, "--top", 2],
@@ -31,6 +31,8 @@ CALLS = {
     "emit": ["emit", PLAN, "--out", "out"],
     "place": ["place", PLAN, "--nodelist", "gpu[2-5]"],
     "replan": ["replan", PLAN, "--exclude", "gpu1"],
+    "trial": ["trial", MODEL, CLUSTER, "--nodes", 2, "--candidates", 2, "--out", "out"],
+    "choose": ["choose", TRIAL, "--out", "out"],
     "check": ["check", SITE / "train.sh", SITE / "cluster.yaml", "--nodes", 1],
     "import model": ["import", "model", SITE / "config.json", "--seq-len", 8, "--global-batch", 8],
     "import cluster": ["import", "cluster", *sorted(SITE.glob("gathered/*"))],

@@ -15,7 +15,7 @@ from placer.cli.app import COMMANDS
 from tests import interface
 from tests.helpers.commands import run
 from tests.helpers.paths import ROOT
-from tests.interface import CLUSTER, MEASURED, MODEL, PLAN, RUNS, SITE, answer
+from tests.interface import CLUSTER, MEASURED, MODEL, PLAN, RUNS, SITE, TRIAL, answer
 
 PINNED = yaml.safe_load(interface.LISTING.read_text())
 MANUAL = (ROOT / "docs/python.md").read_text()
@@ -86,14 +86,20 @@ CALLS = {
 }
 
 
+WRITERS = {
+    "choose": lambda: placer.choose(TRIAL, out="out"),
+    "trial": lambda: placer.trial(NOTED, PAIR, out="out", candidates=2, layout=NARROW, **TRAINING),
+}
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_prints_nothing_and_writes_nothing(name, capfd, caplog, tmp_path, monkeypatch):
+def test_a_function_prints_nothing_and_writes_only_where_told(name, capfd, caplog, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert CALLS[name]()
+        assert (CALLS | WRITERS)[name]()
     assert capfd.readouterr() == ("", "") and not caplog.records
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["out"] * (name in WRITERS)
 
 
 def test_what_a_config_leaves_open_reaches_the_plan():

@@ -34,7 +34,7 @@ FLAGS: dict[str, tuple[str | None, str]] = {
     "sharding": ("KIND", "none, optimizer or fsdp."),
     "rank_order": ("ORDER", "tp-cp-ep-dp-pp or tp-cp-ep-pp-dp."),
     "stage_layers": ("N,...", "Layers in each of the pp x vpp chunks, in model order."),
-    "cp_comm": ("KIND", "p2p or a2a; with sparse attention, allgather."),
+    "cp_comm": ("KIND", "p2p or a2a, or allgather with sparse attention."),
     "dispatcher": ("KIND", "alltoall, allgather, deepep or hybridep."),
     "tp_overlap": (SWITCH, "Run TP collectives beside their GEMMs."),
     "dp_overlap": (SWITCH, "Reduce gradients and gather weights beside compute."),

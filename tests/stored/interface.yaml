@@ -9,6 +9,7 @@ flags:
     --tp-overlap, --vpp, --workers]
   calibrate: [--help, --json]
   check: [--headroom, --help, --json, --megatron-release, --nodes, --set, --time-limit]
+  choose: [--help, --json, --out]
   emit: [--help, --json, --out]
   evaluate: [--cp, --cp-comm, --dispatcher, --dp, --dp-overlap, --ep, --ep-overlap, --etp, --global-batch,
     --gpus, --help, --hostfile, --json, --micro-batch, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap,
@@ -26,6 +27,12 @@ flags:
     --no-sequence-parallel, --no-tp-overlap, --nodes, --objective, --out, --pick, --pp, --pp-overlap,
     --rank-order, --recompute, --recompute-layers, --recompute-modules, --seq-len, --sequence-parallel,
     --sharding, --stage-layers, --time-limit, --top, --tp, --tp-overlap, --vpp]
+  trial: [--candidates, --cp, --cp-comm, --default-order, --dispatcher, --dp, --dp-overlap,
+    --ep, --ep-overlap, --etp, --global-batch, --gpus, --headroom, --help, --json, --limit,
+    --micro-batch, --no-dp-overlap, --no-ep-overlap, --no-pp-overlap, --no-sequence-parallel,
+    --no-tp-overlap, --nodes, --out, --pp, --pp-overlap, --rank-order, --recompute, --recompute-layers,
+    --recompute-modules, --seq-len, --sequence-parallel, --sharding, --stage-layers, --steps,
+    --time-limit, --tp, --tp-overlap, --vpp]
   verify: [--help, --json, --plan, --prometheus]
 json of --version:
   .: [version]
@@ -85,6 +92,15 @@ json of check:
   .: [best, changes, current, findings, gain]
   .changes: [best, current, flag]
   .findings: [code, message, severity]
+json of choose:
+  .: [candidates, default_order, files, warnings, winner]
+  .candidates: [detail, layout, measured_memory_gib, measured_step_s, peak_memory_gib, spread,
+    status, step_s]
+  .candidates.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch,
+    pp, pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
+    sharding, stage_layers, tp, tp_overlap, vpp]
+  .default_order: [candidate, detail, gain, measured_gain, measured_memory_gib, measured_step_s,
+    spread, status]
 json of emit:
   .: [files]
 json of evaluate:
@@ -392,6 +408,12 @@ json of solve:
   .placement.busiest_link: [capacity_gb_per_s, demand_gb_per_s, group, switch]
   .solver: [bound_s, gap, gap_cause, headroom, headroom_cost, layouts_priced, left_out, objective,
     status, stopped_early]
+json of trial:
+  .: [candidates, default_order, format, nodes, steps, warnings]
+  .candidates: [layout, limit_s, peak_memory_gib, step_s, why]
+  .candidates.layout: [cp, cp_comm, dispatcher, dp, dp_overlap, ep, ep_overlap, etp, micro_batch,
+    pp, pp_overlap, rank_order, recompute, recompute_layers, recompute_modules, sequence_parallel,
+    sharding, stage_layers, tp, tp_overlap, vpp]
 json of verify:
   .: [exclude, findings, items, suspects]
   .findings: [code, message, severity]
@@ -400,6 +422,7 @@ python:
   Accuracy: [runs, summary]
   Audit: [best, changes, current, findings, gain]
   Calibration: [cluster, errors, scales, warnings, yaml]
+  Choice: [candidates, default_order, files, warnings, winner]
   Cluster: [assumed, degraded, exclude, fabric, libraries, named_nodes, nodes, nvlink_domains,
     profile]
   Derivation: [accumulation, buffer_bytes, grad_dtype, gradient_bytes, hiding_gbps, links, nics_per_ring,
@@ -438,6 +461,7 @@ python:
     fp8_recipe, fused_attention, fused_grad_accumulation, global_batch, grad_dtype, hidden_dropout,
     lora, optimizer, optimizer_dtype, optimizer_offload, param_remainders, precision, real_routing,
     router_imbalance, seq_len, software_year, vision]
+  Trial: [candidates, default_order, format, nodes, steps, warnings]
   Verification: [exclude, findings, items, suspects]
   accuracy: [(runs), runs@0]
   bandwidth: [(model cluster), cluster@1, global_batch, gpu_hour_price, headroom, layout, model@0,
@@ -445,6 +469,7 @@ python:
   calibrate: [(cluster files), cluster@0, files@1]
   check: [(script cluster), arguments@2, cluster@1, headroom, megatron_release, nodes, progress,
     script@0, set, time_limit]
+  choose: [(directory), directory@0, out]
   derive_bandwidth: [(params ranks step_time), accumulation, grad_dtype, nics_per_node, params@0,
     ranks@1, sharding, step_time@2, steps, tp]
   evaluate: [(model cluster), cluster@1, global_batch, gpus, hostfile, hosts, layout@2, model@0,
@@ -457,4 +482,6 @@ python:
   replan: [(plan exclude), exclude@1, headroom, out, plan@0, progress, time_limit]
   solve: [(model cluster), cluster@1, global_batch, gpus, headroom, layout, model@0, nodes,
     objective, out, pick, progress, seq_len, time_limit, top]
+  trial: [(model cluster out), candidates, cluster@1, default_order, global_batch, gpus, headroom,
+    layout, limit, model@0, nodes, out, progress, seq_len, steps, time_limit]
   verify: [(cluster), cluster@0, files@1, plan, prometheus]

@@ -24,7 +24,7 @@ _VARIATIONS: dict[Variation, str] = {
     "logit_softcap": "soft cap on logits",
     "multimodal_rope": "RoPE over an image's rows and columns",
     "other_rope_scaling": "kind of RoPE scaling",
-    "scaled_embeddings": "embeddings scaled by the root of the hidden size",
+    "scaled_embeddings": "factor on the embeddings",
     "scaled_residuals": "factor on each block's output",
 }
 
