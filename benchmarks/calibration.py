@@ -9,16 +9,13 @@ leaves out the source, which is where a new cluster stands. That takes some minu
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
-from placer.advise.accuracy import Predicted
 from placer.advise.calibration.compute import Timed, fit_compute
-from placer.advise.cases import Case, case_of
+from placer.advise.cases import case_of
 from placer.advise.scales import Fit, median_error
-from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run, read_runs
 
 RUNS = Path(__file__).resolve().parents[1] / "measured/runs.csv"
@@ -37,47 +34,37 @@ def timed_runs(source: str = "") -> list[tuple[Run, Timed]]:
     return [(run, Timed(run.id, case_of(run), run.step_s)) for run in rows if run.step_s]
 
 
-def trials(runs: list[Timed]) -> list[Trial]:
+def trials(runs: list[Timed], exact: bool = False) -> list[Trial]:
     """One for each choice of the run to calibrate on."""
     profile = runs[0].case.cluster.profile
     before, found = [run.ratio(profile) for run in runs], []
     for index, chosen in enumerate(runs):
         fit = Fit(profile)
-        fit_compute(fit, [chosen])
-        after = [run.ratio(fit.profile) for run in runs if run is not chosen]
-        found.append(Trial(median_error(before[:index] + before[index + 1 :]), median_error(after)))
+        fit_compute(fit, [chosen], exact)
+        others = after = before[:index] + before[index + 1 :]
+        if fit.profile != profile:
+            after = [run.ratio(fit.profile) for run in runs if run is not chosen]
+        found.append(Trial(median_error(others), median_error(after)))
     return found
 
 
 def _with_source_left_out() -> list[tuple[Run, Timed]]:
-    from scripts.refit.collectives import SHARED
-    from scripts.refit.constants import Values
-    from scripts.refit.steps import StepFit
+    from scripts.refit.steps import with_shipped_links
 
-    found = []
-
-    class Recording(StepFit):
-        def predict(self, values: Values, rows: Sequence[tuple[Run, Case]]) -> list[Predicted]:
-            tuned = self._tuner(values)
-            for run, case in rows:
-                if run.step_s and run.grade == "core":
-                    profile = tuned(case.cluster.profile)
-                    cluster = case.cluster.model_copy(update={"profile": profile})
-                    found.append((run, Timed(run.id, case._replace(cluster=cluster), run.step_s)))
-            return []
-
-    # The links' constants owe nothing to training runs, so the shipped ones serve.
-    links = {n: load_profile(n).tuning.model_dump(include=set(SHARED)) for n in profile_names()}
     rows = [(run, case_of(run)) for run in read_runs(RUNS) if isinstance(run, Run)]
-    Recording(rows, links).held_out(lambda run: run.source)
-    return found
+    return [
+        (run, Timed(run.id, case, run.step_s))
+        for run, case in with_shipped_links(rows).held_out_cases(lambda run: run.source)
+        if run.step_s and run.grade == "core"
+    ]
 
 
 def _row(name: str, found: list[Trial]) -> str:
     before, after = zip(*found, strict=True)
     helped = fmean(trial.after < trial.before for trial in found)
+    harmed = fmean(trial.after > trial.before for trial in found)
     errors = " | ".join(f"{error:.1%}" for error in (median(before), median(after), max(after)))
-    return f"| {name} | {len(found)} | {errors} | {helped:.0%} |\n"
+    return f"| {name} | {len(found)} | {errors} | {helped:.0%} | {harmed:.0%} |\n"
 
 
 def main() -> None:
@@ -90,12 +77,12 @@ def main() -> None:
         by_source: dict[str, list[Trial]] = defaultdict(list)
         for (source, *_), group in sorted(groups.items()):
             if len(group) > 1:
-                by_source[source] += trials(group)
-        scope = "GPU, model, software and precision" if alike else "GPU"
+                by_source[source] += trials(group, exact=alike)
+        scope = "GPU, model, software and precision, with --exact" if alike else "GPU"
         sys.stdout.write(
             f"\nOthers of the same source and {scope}:\n\n"
-            "| source | choices | before | after | after the worst choice | choices that help |\n"
-            "| --- | --- | --- | --- | --- | --- |\n"
+            "| source | choices | before | after | after the worst choice | helped | harmed |\n"
+            "| --- | --- | --- | --- | --- | --- | --- |\n"
         )
         sys.stdout.writelines(_row(source, found) for source, found in by_source.items())
         sys.stdout.write(_row("all", [trial for found in by_source.values() for trial in found]))

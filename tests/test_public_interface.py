@@ -93,7 +93,9 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_prints_nothing_and_writes_only_where_told(name, capfd, caplog, tmp_path, monkeypatch):
+def test_a_function_prints_nothing_and_writes_only_where_told(
+    name, capfd, caplog, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings():
         warnings.simplefilter("error")

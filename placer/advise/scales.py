@@ -28,7 +28,7 @@ class Fit:
         near to 0 as it can come. Where something else sets the pace, the scale stays."""
 
         def at(scale: float) -> float:
-            return bias(_with_scales(self.profile, {name: scale}))
+            return bias(with_scales(self.profile, {name: scale}))
 
         near = getattr(self.profile.tuning, name)
         side = math.copysign(1, at(near))
@@ -40,10 +40,10 @@ class Fit:
         while abs(math.log(far / near)) > CLOSE_ENOUGH / 10:
             middle = math.sqrt(near * far)
             near, far = (middle, far) if side * at(middle) > goal else (near, middle)
-        self.profile = _with_scales(self.profile, {name: float(f"{far:.4g}")})
+        self.profile = with_scales(self.profile, {name: float(f"{far:.4g}")})
 
 
-def _with_scales(profile: Profile, scales: dict[str, float]) -> Profile:
+def with_scales(profile: Profile, scales: dict[str, float]) -> Profile:
     return profile.model_copy(update={"tuning": profile.tuning.model_copy(update=scales)})
 
 
@@ -53,7 +53,7 @@ def median_error(ratios: Sequence[float]) -> float:
 
 def as_sold(cluster: Cluster, scales: Collection[str] = LINK_SCALES) -> Cluster:
     """The cluster without what calibration found of its links, faults included."""
-    profile = _with_scales(cluster.profile, dict.fromkeys(scales, 1.0))
+    profile = with_scales(cluster.profile, dict.fromkeys(scales, 1.0))
     keys = {f"tuning.{scale}" for scale in scales}
     sources = {key: source for key, source in profile.sources.items() if key not in keys}
     return cluster.model_copy(update={"profile": profile.model_copy(update={"sources": sources})})

@@ -137,6 +137,9 @@ def verify(
 def calibrate(
     cluster: ClusterFile,
     files: Annotated[list[Path], path_argument("FILE...", "Measurements, in any order.")],
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Match the runs' times, to plan the same model again.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Print a cluster file that is fitted to measurements of the cluster.
@@ -146,7 +149,7 @@ def calibrate(
     """
     from placer.report.terminal.calibration import summary_lines
 
-    found = placer.calibrate(cluster, files)
+    found = placer.calibrate(cluster, files, exact=exact)
     for line in summary_lines(found):
         streams.tell(line)
     for warning in found.warnings:

@@ -58,6 +58,11 @@ def likely_error(job: Job, profile: Profile) -> LikelyError:
     return LikelyError(median=record["median"], p90=record["p90"], basis=basis)
 
 
+def plain_error(job: Job) -> float:
+    """The median error of plain runs that are dense, or have experts, as the job has."""
+    return float(_record()["moe" if job.model.moe else "dense"]["median"])
+
+
 @functools.cache
 def _record() -> dict[str, Any]:
     record: dict[str, Any] = json.loads(RECORD.read_text(encoding="utf-8"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from placer.advise.accuracy import Predicted, is_recent
 from placer.advise.cases import Case
+from placer.importers.files.profiles import load_profile, profile_names
 from placer.importers.files.runs import Run
 from placer.spec.profile import Profile
 from placer.spec.tuning import SCALES, Tuning
@@ -48,21 +49,27 @@ class StepFit:
         self.values = self.constants.values(self._vector)
 
     def predict(self, values: Values, rows: Sequence[tuple[Run, Case]]) -> list[Predicted]:
-        tuned = self._tuner(values)
-        return [
-            Predicted(run, case.predict(tuned(case.cluster.profile)), case.stage_memory_gib())
-            for run, case in rows
-        ]
+        return _predicted(self._tuned(values, rows))
 
     def held_out(self, group: Callable[[Run], str] = family) -> list[Predicted]:
-        """Every row, predicted from a fit to the other families alone."""
-        predicted = []
+        return _predicted(self.held_out_cases(group))
+
+    def held_out_cases(self, group: Callable[[Run], str] = family) -> list[tuple[Run, Case]]:
+        """Every row, with the constants of a fit to the other families alone."""
+        found = []
         for name in sorted({group(run) for run, _ in self.rows}):
             weights = self._weights * [group(run) != name for run in self._terms]
             vector = self._regression.fit(weights, self._vector, steps=5)
             rows = [(run, case) for run, case in self.rows if group(run) == name]
-            predicted += self.predict(self.constants.values(vector), rows)
-        return predicted
+            found += self._tuned(self.constants.values(vector), rows)
+        return found
+
+    def _tuned(self, values: Values, rows: Sequence[tuple[Run, Case]]) -> list[tuple[Run, Case]]:
+        tuned, found = self._tuner(values), []
+        for run, case in rows:
+            cluster = case.cluster.model_copy(update={"profile": tuned(case.cluster.profile)})
+            found.append((run, case._replace(cluster=cluster)))
+        return found
 
     def _tuner(self, values: Values) -> Callable[[Profile], Profile]:
         tunings: dict[str, Tuning] = {}
@@ -80,6 +87,18 @@ class StepFit:
             step_s = case.step_s(tuned(case.cluster.profile))
             found.append(math.log(step_s / (run.step_s or math.nan)))
         return np.array(found)
+
+
+def with_shipped_links(rows: list[tuple[Run, Case]]) -> StepFit:
+    """The links' constants owe nothing to training runs, so a trial of the fit may keep them."""
+    shared = set(collectives.SHARED)
+    return StepFit(
+        rows, {n: load_profile(n).tuning.model_dump(include=shared) for n in profile_names()}
+    )
+
+
+def _predicted(rows: list[tuple[Run, Case]]) -> list[Predicted]:
+    return [Predicted(run, case.predict(), case.stage_memory_gib()) for run, case in rows]
 
 
 def _within_sweeps(runs: list[Run]) -> tuple[list[Run], Floats]:

@@ -86,6 +86,17 @@ OLD_RELEASE_ONLY = {
 }
 
 
+def with_parted_picks(rng):
+    """A split that parts a layer from the indexer that it reads, and has no other fault."""
+    for _ in range(100):
+        job, _, cluster = legal_trial(rng, kinds={"sparse_attention"})
+        for first in range(1, job.model.layers):
+            layout = Layout(pp=2, stage_layers=[first, job.model.layers - first])
+            if (trial := Trial(job, layout, cluster)).broken() == ["stages-start-where-they-may"]:
+                return trial
+    raise AssertionError("no job shares its picks")
+
+
 @pytest.fixture(scope="module")
 def verdicts():
     """Two layouts aimed at each rule, and 140 that are one random step from a legal one."""
@@ -95,6 +106,7 @@ def verdicts():
     for turn in range(140):
         legal = legal_trial(rng, kinds=some_kinds(rng) if turn % 2 else None)
         trials.append(changed(rng, legal, rng.sample(list(CHOICES), 2)))
+    trials.append(with_parted_picks(rng))
     trials = [trial for trial in trials if not any(untrainable(trial.job, trial.cluster.profile))]
     return [
         (trial, set(trial.broken()), answer)

@@ -7,7 +7,7 @@ flags:
     --recompute-layers, --recompute-modules, --seq-len, --sequence-parallel, --sharding, --stage-layers,
     --stall-time, --stalls-per-node-hour, --step-time, --steps, --time-limit, --tokens, --tp,
     --tp-overlap, --vpp, --workers]
-  calibrate: [--help, --json]
+  calibrate: [--exact, --help, --json]
   check: [--headroom, --help, --json, --megatron-release, --nodes, --set, --time-limit]
   choose: [--help, --json, --out]
   emit: [--help, --json, --out]
@@ -466,7 +466,7 @@ python:
   accuracy: [(runs), runs@0]
   bandwidth: [(model cluster), cluster@1, global_batch, gpu_hour_price, headroom, layout, model@0,
     nodes, progress, seq_len, stall_time, stalls_per_node_hour, time_limit, tokens, workers]
-  calibrate: [(cluster files), cluster@0, files@1]
+  calibrate: [(cluster files), cluster@0, exact, files@1]
   check: [(script cluster), arguments@2, cluster@1, headroom, megatron_release, nodes, progress,
     script@0, set, time_limit]
   choose: [(directory), directory@0, out]

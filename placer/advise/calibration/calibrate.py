@@ -26,10 +26,15 @@ _LAYERS_COLUMN = re.compile(r"layers(?!\"?:)", re.IGNORECASE)
 """With a colon it is a key, in a model's file."""
 
 
-def calibrate(cluster: ClusterSource, files: PathLike | Sequence[PathLike]) -> Calibration:
-    """Links are fitted to nccl-tests output, then compute to Megatron logs and tables of runs."""
+def calibrate(
+    cluster: ClusterSource, files: PathLike | Sequence[PathLike], *, exact: bool = False
+) -> Calibration:
+    """Links are fitted to nccl-tests output, then compute to Megatron logs and tables of runs.
+    With `exact`, all of the runs' error is put down to the cluster."""
     given, warnings = load_cluster(cluster), list[str]()
-    return fitted(given, *_read(as_paths(files), Network(given), warnings), warnings, cluster)
+    return fitted(
+        given, *_read(as_paths(files), Network(given), warnings), warnings, cluster, exact
+    )
 
 
 def fitted(
@@ -38,13 +43,14 @@ def fitted(
     runs: list[Timed],
     warnings: list[str],
     source: ClusterSource | None = None,
+    exact: bool = False,
 ) -> Calibration:
     """The new file keeps the form of `source`, which `given` was read from."""
     fit = Fit(given.profile)
     fit.warnings += warnings
     fit_links(fit, curves)
     if runs:
-        fit_compute(fit, runs)
+        fit_compute(fit, runs, exact)
     elif given.profile.is_measured("compute_scale") and fit.profile != given.profile:
         fit.warnings.append("compute was fitted with other link speeds; give its runs again")
     if not fit.evidence and not any(map(shows_bandwidth, curves)):

@@ -9,12 +9,13 @@ import numpy as np
 
 from placer.advise.calibration.links import check_node_count, first_nodes
 from placer.advise.cases import Case, case_of, lacks_precision, profile_for
-from placer.advise.scales import Fit
+from placer.advise.scales import Fit, with_scales
 from placer.errors import InputError
 from placer.fabric.job_traffic import JobTraffic
 from placer.fabric.network import Network
 from placer.importers.files.located import faults_at
 from placer.importers.files.runs import Run, read_runs
+from placer.planner.likely_error import plain_error
 from placer.report.terminal.text import counted
 from placer.spec.accuracy import BadRun
 from placer.spec.job import Job
@@ -27,6 +28,9 @@ from placer.trainers.megatron.reading.reading import read_flags
 UNSTEADY_SPREAD = 0.1
 UNEXPLAINED = 0.02
 SUSPECT_SCALE = 0.7
+SURE_ERRORS = 3
+DEVIATIONS_PER_MEDIAN = 1.48
+"""A normal error's standard deviation over its median size."""
 
 
 class Timed(NamedTuple):
@@ -39,15 +43,25 @@ class Timed(NamedTuple):
         return self.case.step_s(profile) / self.step_s
 
 
-def fit_compute(fit: Fit, runs: Sequence[Timed]) -> None:
+def fit_compute(fit: Fit, runs: Sequence[Timed], exact: bool = False) -> None:
+    """Unless `exact`, it leaves that part of the runs' error which may be the model's own."""
+    spared = 0.0 if exact else _chance_error(with_scales(fit.profile, {"compute_scale": 1}), runs)
+
     def bias(profile: Profile) -> float:
-        return median(math.log(run.ratio(profile)) for run in runs)
+        found = median(math.log(run.ratio(profile)) for run in runs)
+        return found - median((0, found, spared))
 
     tuning = fit.profile.tuning
     # No kernel may be priced above the data sheet's peak.
     best = max(tuning.gemm_efficiency, tuning.fp8_efficiency, tuning.fp4_efficiency)
     fit.adjust("compute_scale", bias, 1 / best)
     fit.evidence["compute_scale"] = counted(len(runs), "run")
+    if abs(spared) > UNEXPLAINED:
+        fit.warnings.append(
+            f"{abs(math.expm1(spared)):.0%} of the error is left, since it may be the model's on "
+            f"{counted(len(runs), 'run')} and not the cluster's; add runs, or give --exact if you "
+            "will plan only this model"
+        )
     if abs(left := bias(fit.profile)) > UNEXPLAINED:
         fit.warnings.append(
             f"no possible speed of compute explains the step times, which are still predicted "
@@ -58,6 +72,17 @@ def fit_compute(fit: Fit, runs: Sequence[Timed]) -> None:
             "all of the slowness was put down to compute, but the network may be to blame; "
             "add nccl-tests output from 4 nodes or more, or a run on one node"
         )
+
+
+def _chance_error(profile: Profile, runs: Sequence[Timed]) -> float:
+    """Of the runs' median error, in logarithms: all of it within one standard error, and none past
+    `SURE_ERRORS`. One run's deviation is the model's, or the runs' own scatter if that is more."""
+    errors = [math.log(run.ratio(profile)) for run in runs]
+    bias = median(errors)
+    usual = median(plain_error(run.case.job) for run in runs)
+    deviation = DEVIATIONS_PER_MEDIAN * max(usual, median(abs(each - bias) for each in errors))
+    standard_errors = abs(bias) * math.sqrt(len(runs)) / deviation
+    return bias * float(np.interp(standard_errors, (1, SURE_ERRORS), (1, 0)))
 
 
 def _on_unmeasured_network(fit: Fit, runs: Sequence[Timed]) -> bool:

@@ -11,6 +11,8 @@ from placer.cost.schedule import Floats
 from placer.fabric.routes import Routes
 from placer.spec.estimate import AXES, AXIS_OF
 
+ROOMY_SHARE = 0.2
+"""Of usable memory, what the roomy candidate leaves free."""
 SCENARIOS = 2000
 TRAFFIC_DOUBT, OVERLAP_DOUBT, BUBBLE_DOUBT = 0.5, 0.25, 0.25
 """Standard deviations: of the logarithm of an axis's exposed time, of the share of its hidden time
@@ -40,6 +42,12 @@ def scenarios(cost: CostModel, workload: Workload, routes: Routes) -> Floats:
     off = KERNEL_DOUBT * math.log2(layout.micro_batch / (layout.tp * layout.cp)) * kernels
     off += FEATURE_DOUBT * (np.array(has) @ features)
     return np.asarray(step_s + workload.compute_s * np.exp(off))
+
+
+def first_and_roomy(steps_s: Sequence[float], free_shares: Sequence[float]) -> list[int]:
+    """The places of the two that are always tried: the first, and the quickest roomy one."""
+    roomy = [place for place, free in enumerate(free_shares) if free >= ROOMY_SHARE]
+    return sorted({0, min(roomy, key=steps_s.__getitem__, default=int(np.argmax(free_shares)))})
 
 
 def worth_trying(times_s: Sequence[Floats], count: int, taken: Sequence[int]) -> list[int]:

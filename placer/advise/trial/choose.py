@@ -42,7 +42,7 @@ def choose(directory: PathLike, *, out: PathLike | None = None) -> Choice:
     if ran:
         target = folder / "winner" if out is None else Path(name_of(out))
         timed = [Timed(str(run.path), run.case, run.step_s) for run in ran]
-        calibration = fitted(ran[0].plan.cluster, [], timed, [])
+        calibration = fitted(ran[0].plan.cluster, [], timed, [], exact=True)
         files = ran[0].plan.write(target)
         files += write_texts({CALIBRATED: calibration.yaml}, target, lambda _: False)
         warnings += [f"{CALIBRATED}: {warning}." for warning in calibration.warnings]

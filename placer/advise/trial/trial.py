@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from placer.advise.trial.candidates import scenarios, worth_trying
+from placer.advise.trial.candidates import ROOMY_SHARE, first_and_roomy, scenarios, worth_trying
 from placer.advise.trial.folder import write_trial
 from placer.cost.estimate import estimate
 from placer.errors import InputError, NoPlanError
@@ -26,8 +26,6 @@ from placer.spec.trial import Trial, TrialCandidate
 MOST_CANDIDATES, LEAST_STEPS, MOST_STEPS, MOST_LIMIT_S = 16, 4, 10_000, 86_400
 LISTED = 10
 """The fewest runners-up to choose among."""
-ROOMY_SHARE = 0.2
-"""Of usable memory, what the roomy candidate leaves free."""
 START_S, START_S_PER_GPU, SLOWER = 300, 0.05, 3
 """A candidate's limit allows for imports, connecting and compiling, and for steps so many times
 slower than predicted."""
@@ -106,10 +104,8 @@ def _plans(run: Run, sizes: Sizes, count: int) -> list[Plan]:
         run.progress("choosing the other candidates")
         pool = _pool(run, best, count)
         times_s = [scenarios(p.candidate.cost, p.candidate.workload, p.routes) for p in pool]
-        roomy = [place for place, placed in enumerate(pool) if _free_share(placed) >= ROOMY_SHARE]
-        roomiest = max(range(len(pool)), key=lambda place: _free_share(pool[place]))
-        safe = min(roomy, key=lambda place: pool[place].value_s, default=roomiest)
-        chosen = worth_trying(times_s, count, sorted({0, safe}))
+        taken = first_and_roomy([p.value_s for p in pool], list(map(_free_share, pool)))
+        chosen = worth_trying(times_s, count, taken)
     listed = solution._replace(plans=sorted((pool[n] for n in chosen), key=lambda p: p.value_s))
     return [run.plan(listed, pick) for pick in range(1, len(chosen) + 1)]
 

@@ -197,9 +197,9 @@ def tp_divides_lora_rank(job: Job, layout: Layout, profile: Profile) -> str | No
 
 @RULES.reading("stage_layers")
 def stages_start_where_they_may(job: Job, layout: Layout, profile: Profile) -> str | None:
-    may_start = stack_of(job.model).may_start
+    kinds = stack_of(job.model).kinds
     for cut in itertools.accumulate(layout.stage_layers):
-        if cut < len(may_start) and not may_start[cut]:
+        if 0 < cut < len(kinds) and not all(part.opens_stage for part in kinds[cut]):
             return f"stage_layers cuts after layer {cut}, which the next one reads; move that cut"
     return None
 

@@ -105,7 +105,7 @@ def _warnings(warnings: list[str]) -> list[Block]:
 def _files(calibrated: Path) -> list[Block]:
     folder = calibrated.parent
     wrote = f"in {folder}: the winner's plan and launch files, with your own flags"
-    offer = f"{calibrated.name} there is your cluster fitted to these runs; use it for later plans"
+    offer = f"{calibrated.name} there is your cluster fitted to these runs, to plan this model"
     return [facts([Fact("Wrote", wrote), Fact("Wrote", offer)])]
 
 

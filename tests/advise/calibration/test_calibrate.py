@@ -120,6 +120,43 @@ def test_the_logged_run_is_then_predicted_as_logged(tmp_path, step_s):
     assert scales(placer.calibrate(found.cluster, files)) == scales(found)
 
 
+def runs_off_by(folder, *factors):
+    """Runs of one job that took so many times the predicted step."""
+    row = SHAPE | JOB["training"] | {"gpus": 8, "gpu": "h100", "dp_overlap": True}
+    step_s = placer.evaluate(JOB, H100, nodes=1).estimate.step_s
+    with (path := folder / "runs.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, [*row, "step_s"])
+        writer.writeheader()
+        writer.writerows(row | {"step_s": step_s * factor} for factor in factors)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("factors", "exact", "slowed"),
+    [
+        ((1.035,), False, 1),
+        ((0.965,), False, 1),
+        ((1.035,), True, 1.035),
+        ((1.035,) * 25, False, 1.035),
+        ((1.3,), False, 1.3),
+        ((0.8, 1.1, 1.5), False, 1),
+    ],
+)
+def test_an_error_that_may_be_chance_is_not_put_down_to_the_cluster(
+    tmp_path, factors, exact, slowed
+):
+    found = placer.calibrate(H100, runs_off_by(tmp_path, *factors), exact=exact)
+    before, after = (placer.evaluate(JOB, each, nodes=1) for each in (H100, found.cluster))
+    assert after.estimate.step_s / before.estimate.step_s == pytest.approx(slowed, abs=0.005)
+    assert ("--exact" in " ".join(found.warnings)) == (slowed == 1)
+
+
+def test_calibrating_again_on_a_doubtful_run_moves_no_further(tmp_path):
+    once = placer.calibrate(H100, path := runs_off_by(tmp_path, 1.1))
+    assert 1 / 1.1 < scales(once)["compute_scale"] < 1
+    assert scales(placer.calibrate(once.cluster, path)) == scales(once)
+
+
 def test_a_slow_run_on_an_unmeasured_network_is_not_blamed_on_compute_silently(tmp_path):
     assert "network may be to blame" in " ".join(placer.calibrate(H100, log(tmp_path, 5)).warnings)
 
