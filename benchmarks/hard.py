@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.speed import IMPORT, timed
+from benchmarks.speed import IMPORT, compile_placer, timed
 
 JOBS = 40
 MEDIAN_FACTOR, WORST_FACTOR, BANDWIDTH_FACTOR = 4, 8, 12
@@ -157,6 +157,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="a part of a job's name, or `bandwidth`")
     parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
+    compile_placer()
     chosen = [job for job in jobs() if options.only in job.name]
     with_bandwidth = options.only in ("", "bandwidth")
     if not chosen and not with_bandwidth:

@@ -6,6 +6,7 @@ It exits 1 if a target is missed.
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -60,6 +61,11 @@ class Timed(NamedTuple):
     @property
     def solver(self) -> Any:
         return json.loads(self.output)["solver"]
+
+
+def compile_placer() -> None:
+    """As an install does. Under PYTHONDONTWRITEBYTECODE, each run would compile it again."""
+    compileall.compile_dir(EXAMPLES.parent / "placer", quiet=1)
 
 
 def timed(command: list[str], repeats: int, folder: Path | None = None) -> Timed:
@@ -165,6 +171,7 @@ def main() -> int:
     parser.add_argument("--examples", action="store_true", help="also time every example")
     parser.add_argument("--simumax", nargs=2, metavar=("CHECKOUT", "PYTHON"))
     options = parser.parse_args()
+    compile_placer()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.repeats)
         parts = [bench.sizes(), bench.microbatches()]

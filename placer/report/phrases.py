@@ -1,6 +1,7 @@
 """A plan in words, for the terminal and the HTML page."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from placer.report.terminal.blocks import Fact
 from placer.report.terminal.text import counted, figure, percent, runs, seconds
@@ -8,7 +9,7 @@ from placer.spec.estimate import Estimate, StageMemory
 from placer.spec.job import Job
 from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.plan import Change, GapCause, PlanData, SolverReport
-from placer.spec.training import Training
+from placer.spec.training import LoraTarget, Training
 
 _SHARDING = {"none": "no sharding", "optimizer": "distributed optimizer", "fsdp": "FSDP"}
 
@@ -27,7 +28,9 @@ def batch(training: Training) -> str:
 def modes(training: Training) -> Iterator[str]:
     """How the training differs from plain pretraining with Adam."""
     if lora := training.lora:
-        yield f"LoRA of rank {lora.rank} on {', '.join(lora.targets)}"
+        every = set(lora.targets) == set(get_args(LoraTarget))
+        targets = "every linear layer" if every else ", ".join(lora.targets)
+        yield f"LoRA of rank {lora.rank} on {targets}"
     if training.document_len:
         yield f"packed documents of {training.document_len:,} tokens"
     if images := training.vision:
