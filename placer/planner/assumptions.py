@@ -93,7 +93,7 @@ def _about_fabric(placed: Placed) -> Iterator[str]:
         if fabric.kind == "ethernet":
             yield "No published training run checks the model without RDMA; measure the fabric."
         if traffic.layout.sharding == "fsdp":
-            yield "Few published runs check FSDP across nodes; time a short run first."
+            yield "Few published runs check FSDP across nodes; time it with `placer trial`."
 
 
 def _measured_or_default(placed: Placed) -> str:
@@ -135,6 +135,14 @@ def _about_training(placed: Placed) -> Iterator[str]:
     yield f"Well-tuned {stack}; data loading, evaluation and checkpoints take no time."
     if job.model.moe and not training.capacity_factor and training.router_imbalance == 1:
         yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
+    layout = placed.candidate.workload.layout
+    spares_memory = layout.sharding == "fsdp" or layout.recompute != "none"
+    if job.model.moe and layout.micro_batch > 1 and spares_memory:
+        yield (
+            "A larger micro-batch is worth the recompute or FSDP that makes room for it. Such "
+            "expert plans claim up to a third over tuned recipes, which no run confirms; test it "
+            "with `placer trial`."
+        )
     if job.model.moe and not any("--moe-aux-loss-coeff" in w for w in job.launch.megatron_args):
         yield "The balancing loss is a usual one; your own in launch.megatron_args replaces it."
 

@@ -132,3 +132,18 @@ def test_transformer_engines_loss_is_warned_of_where_megatron_refuses_it(release
     plan = placer.evaluate(keys, NODES, {"tp": 2})
     assert by_name(plan.megatron_args)["--cross-entropy-fusion-impl"] == ["te"]
     assert any("refuses the te cross-entropy" in each for each in plan.warnings) is warned
+
+
+@pytest.mark.parametrize(
+    ("pins", "is_doubted"),
+    [
+        ({"micro_batch": 2, "sharding": "fsdp"}, True),
+        ({"micro_batch": 2, "recompute": "full"}, True),
+        ({"micro_batch": 2}, False),
+        ({"recompute": "full"}, False),
+    ],
+)
+def test_a_plan_that_pays_for_a_larger_micro_batch_carries_the_doubt(pins, is_doubted):
+    node, batch = {"profile": "hgx-h100", "nodes": 1}, {"seq_len": 4096, "global_batch": 64}
+    plan = placer.evaluate("qwen3-30b-a3b", node, pins | {"ep": 8}, **batch)
+    assert any("no run confirms" in each for each in plan.assumptions) == is_doubted
