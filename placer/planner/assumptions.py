@@ -136,6 +136,11 @@ def _about_training(placed: Placed) -> Iterator[str]:
     if job.model.moe and not training.capacity_factor and training.router_imbalance == 1:
         yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
     layout = placed.candidate.workload.layout
+    if layout.ep > 1 and training.real_routing and not training.capacity_factor:
+        yield (
+            "Memory allows for a real router's peaks. If routing is forced even, set "
+            "training.router_imbalance: 1."
+        )
     spares_memory = layout.sharding == "fsdp" or layout.recompute != "none"
     if job.model.moe and layout.micro_batch > 1 and spares_memory:
         yield (

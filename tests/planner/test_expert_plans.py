@@ -147,3 +147,20 @@ def test_a_plan_that_pays_for_a_larger_micro_batch_carries_the_doubt(pins, is_do
     node, batch = {"profile": "hgx-h100", "nodes": 1}, {"seq_len": 4096, "global_batch": 64}
     plan = placer.evaluate("qwen3-30b-a3b", node, pins | {"ep": 8}, **batch)
     assert any("no run confirms" in each for each in plan.assumptions) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("ep", "training", "is_said"),
+    [
+        (8, {}, True),
+        (1, {}, False),
+        (8, {"router_imbalance": 1}, False),
+        (8, {"capacity_factor": 1}, False),
+    ],
+)
+def test_a_plan_says_when_its_memory_allows_for_a_real_router(ep, training, is_said):
+    node, batch = {"profile": "hgx-h100", "nodes": 1}, {"seq_len": 4096, "global_batch": 64}
+    plan = placer.evaluate(
+        {"model": "qwen3-30b-a3b", "training": batch | training}, node, {"ep": ep}
+    )
+    assert any("real router's peaks" in each for each in plan.assumptions) == is_said
