@@ -199,11 +199,16 @@ class Rows:
         state_bytes = bounds.state_bytes(layout, Grids(pp, dp), choice, fsdp)
         fits = bounds.has_room(layout, Grids(pp, dp), state_bytes, each.saved_bytes[choice])
         self.choice, self.fsdp, self.grids = choice[fits], fsdp[fits], Grids(pp, dp).among(fits)
-        self._each, self._state_bytes = each.of(self.choice), state_bytes[fits]
+        self._by_choice, self._state_bytes = each, state_bytes[fits]
         self._send = Transfer("pp", "send", self._cost.sent_bytes(layout))
         self._weigh()
         self.microbatches = bounds.microbatches(layout, self.grids)
-        self.inside_s = bounds.by_traffic_s(layout, self.grids, self._each.exposed_s)
+        self.inside_s = bounds.by_traffic_s(layout, self.grids, each.exposed_s[self.choice])
+
+    @property
+    def _each(self) -> MicrobatchBound:
+        """Not kept, since a search may hold half a million rows."""
+        return self._by_choice.of(self.choice)
 
     def of_family(self, family: Family) -> "RowBounds":
         cost, each, pp, m = self._cost, self._each, self.grids.pp, self.microbatches
@@ -300,7 +305,8 @@ class Rows:
     def _weigh(self) -> None:
         """What a layer saves, and the room, under each of the three kinds of recompute. A backward
         pass holds its gradients, and under full recompute its layer's activations too."""
-        ops, saved_bytes = self._cost.operations(self.layout), self._each.saved_bytes
+        ops = self._cost.operations(self.layout)
+        saved_bytes = self._by_choice.saved_bytes[self.choice]
         *least_bytes, self._dear_s = self._bounds.layers.selective(ops, self.typical)[
             :, self.choice
         ]

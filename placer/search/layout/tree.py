@@ -112,11 +112,15 @@ class LayoutTree(Scope):
         return in_order([flat, *(each._replace(for_proof=True) for each in bounded), *likely])
 
     def _family(self, rows: Rows, family: Family) -> Branch:
-        bounds_s = self.bound_s((terms := rows.of_family(family)).total())
-        if family != "flat":
-            bounds_s = np.where(self._interleaves(rows), bounds_s, np.inf)
-        grow = _RowQueue(self, rows, family, terms, bounds_s).grow
-        return Branch(float(bounds_s.min(initial=np.inf)), rows.layout, grow, has_degrees=False)
+        def bounded() -> tuple[RowBounds, Floats]:
+            bounds_s = self.bound_s((terms := rows.of_family(family)).total())
+            return terms, np.where(family == "flat" or self._interleaves(rows), bounds_s, np.inf)
+
+        def grow() -> list[Branch]:
+            # Worked out again, since most families are never grown and their terms are large.
+            return _RowQueue(self, rows, family, *bounded()).grow()
+
+        return Branch(float(bounded()[1].min(initial=np.inf)), rows.layout, grow, has_degrees=False)
 
     def _interleaves(self, rows: Rows) -> Bools:
         """What a pin asks for is let through, for the rules to refuse."""
