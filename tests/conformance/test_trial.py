@@ -13,10 +13,12 @@ from tests.helpers.launches import INTERLEAVED
 from tests.helpers.trials import OUT_OF_MEMORY, training_log, write_trial
 
 # The n-th candidate has the n-th port after 29500. Each start leaves its words and its process.
+# Ranks then wait for one another, as real ones do, or a failure would end some before they began.
 TRAINER = """#!/bin/bash
 [[ $* =~ --node-rank\\ ([0-9]+).*--master-port\\ 2950([0-9]) ]]
 rank=${BASH_REMATCH[1]} place=${BASH_REMATCH[2]}
 echo "$place $rank $(uname -n) $$ $*" >>"$RECORDS/starts"
+while (($(wc -l <"$RECORDS/starts") % 4)); do sleep 0.1; done
 [[ ${PLACER_COMMAND:-} != *slurm-order.sh ]] || place=default
 ((rank != 3)) || cat "$RECORDS/$place.log"
 case $place in
