@@ -213,7 +213,7 @@ class Rows:
     def of_family(self, family: Family) -> "RowBounds":
         cost, each, pp, m = self._cost, self._each, self.grids.pp, self.microbatches
         kind: Any = OneFOneB if family == "flat" else Interleaved
-        schedule, rank_s = kind(pp, 1 + (family != "flat"), m), self._rank_s(family)
+        schedule, rank_s = kind(pp, 1 + (family != "flat"), m), self._rank_s(family, each)
         if family == "flat":
             path_s = least_flat_path_s(pp, m, each.total_s, rank_s)
         else:
@@ -268,10 +268,10 @@ class Rows:
             np.max([each.total_s / pp, fullest * each.layer_s, last_s, each.head_s], 0)
         )
 
-    def _rank_s(self, family: Family) -> Floats:
+    def _rank_s(self, family: Family, each: MicrobatchBound) -> Floats:
         """The slowest rank's time once memory counts. Modules are recomputed in all layers or in
         none: only cheap ones, or dear ones too. Or else whole layers are, as many as need be."""
-        each, pp, layers = self._each, self.grids.pp, self.typical.layers
+        pp, layers = self.grids.pp, self.typical.layers
         ends = np.ceil(RANK_SHARES * pp)
         ranks, later, most = np.diff(ends, axis=0), pp - ends[1:], np.minimum(self.microbatches, pp)
         # Each rank from the last has one more microbatch in flight, or two if interleaved.
