@@ -9,7 +9,8 @@ fabric:
 sources:
   gpus_per_node: NVIDIA's HGX baseboard
   fabric: NVIDIA DGX SuperPOD reference architectures for H100 and B200
-tuning:  # written by `python -m scripts.refit`, from measured/
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
   nvlink_efficiency: 0.8051
   nvls_efficiency: 0.9532
   collective_launch_us: 8.025
@@ -25,52 +26,25 @@ tuning:  # written by `python -m scripts.refit`, from measured/
   tcp_step_us: 55.31
   low_latency_share: 0.3957
   bulk_step_factor: 3.034
-  gemm_efficiency: 0.6646
-  fp8_efficiency: 0.6488
-  fp4_efficiency: 0.5538
-  attention_efficiency: 0.5164
-  hbm_efficiency: 0.8874
-  gemm_ramp_depth: 278.9
-  gemm_tail_waves: 0.4263
-  attention_ramp_tokens: 873.1
-  softmax_head_dim: 95.4
-  fp8_attention_speedup: 1.249
-  expert_efficiency: 0.7966
-  kernel_gap_us: 3.306
-  elementwise_passes: 1.007
-  ungated_passes: 2.328
-  fp8_cast_passes: 0.9113
-  block_cast_passes: 1.713
-  score_passes: 0.8717
-  loss_passes: 2.527
-  permute_passes: 2.145
-  fused_permute_passes: 1.112
-  ring_merge_passes: 1.443
-  host_layer_us: 961.3
-  host_router_us: 3664
-  host_expert_us: 89.43
-  host_ring_share: 0.2039
-  host_overlap_share: 0.1359
-  host_cast_share: 0.4588
-  host_graph_share: 0.2972
-  host_stall_share: 0.08295
-  host_sync_share: 0.4572
-  host_scan_us: 1354
-  chunk_overhead_us: 212.1
-  step_overhead_ms: 9.362
-  straggler_per_doubling: 0.002992
-  gemm_aging: 0.008141
-  attention_aging: 0.04403
-  elementwise_aging: 0.04962
-  host_aging: 0.1583
-  expert_aging: 0.3057
-  checkpoint_aging_us: 349.1
-  tp_interference: 0.2514
-  cp_interference: 0.2086
-  ep_interference: 0.2491
-  pp_interference: 0.1351
-  dp_interference: 0.06855
-  fsdp_interference: 0.3218
-  nccl_overlap_share: 0.2397
-  collective_skew: 1.102
-  dispatch_skew: 1.169
+  gemm_efficiency: 0.7429
+  fp8_efficiency: 0.6865
+  fp4_efficiency: 0.6042
+  attention_efficiency: 0.5939
+  gemm_ramp_depth: 244.4
+  elementwise_passes: 1
+  ungated_passes: 2.042
+  block_cast_passes: 1.929
+  host_layer_us: 1427
+  host_router_us: 2837
+  host_expert_us: 133
+  host_overlap_share: 0.09819
+  host_cast_share: 0.4
+  host_sync_share: 0.4524
+  step_overhead_ms: 7.172
+  attention_aging: 0.03732
+  elementwise_aging: 0.04318
+  host_aging: 0.09219
+  checkpoint_aging_us: 403.3
+  tp_interference: 0.2526
+  ep_interference: 0.3063
+  collective_skew: 1.052

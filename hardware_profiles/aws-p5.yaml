@@ -29,6 +29,7 @@ sources:
   fabric: stas00/ml-engineering 744d01e, network/
   fabric.rail_optimized: assumed; AWS does not publish its wiring
   fabric.adaptive_routing: EFA's transport sprays each flow over many paths
-tuning:  # written by `python -m scripts.refit`, from measured/
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
   network_launch_us: 112.8
   rdma_step_us: 20.24

@@ -38,12 +38,21 @@ sources:
     NVIDIA/dcgm-exporter issue 581 (GPUs); NVIDIA Mission Control, GB200 north-south network
     guide (NICs). AWS's GB200 differs
   fabric: NVIDIA DGX SuperPOD reference architecture for GB200
-tuning:  # written by `python -m scripts.refit`, from measured/
+  tuning.softmax_head_dim: >-
+    ai-dynamo/aiconfigurator 095f58a, where attention with heads of 64 runs at 0.66 of the speed
+    of that with heads of 128
+  tuning.host_slowdown: >-
+    the median over 35 of Megatron-LM's toy tests, which the host bounds, against H100 nodes;
+    their quartiles are 0.9 and 1.3
+tuning:
+  softmax_head_dim: 136
+  host_slowdown: 1.11
+  # The rest is written by `python -m scripts.refit`, from measured/.
   nvlink_efficiency: 0.7022
   nvls_efficiency: 0.7869
   collective_launch_us: 9.024
   bulk_launch_us: 15.49
-  gemm_efficiency: 0.5421
-  attention_efficiency: 0.4228
-  fp8_efficiency: 0.5838
-  fp4_efficiency: 0.5199
+  gemm_efficiency: 0.5125
+  attention_efficiency: 0.4215
+  fp8_efficiency: 0.6127
+  fp4_efficiency: 0.6011

@@ -18,8 +18,9 @@ sources:
   host.gpu_slots: assumed; each GPU is drawn on the PCIe switch built into its ConnectX-8
   host.product: none known
   fabric.nic_speed: ai-dynamo/aiconfigurator 095f58a, systems/; Azure lists 400 Gb/s for its GB300
-tuning:  # written by `python -m scripts.refit`, from measured/
-  gemm_efficiency: 0.6348
-  attention_efficiency: 0.4941
-  fp8_efficiency: 0.7065
-  fp4_efficiency: 0.6083
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
+  gemm_efficiency: 0.6313
+  attention_efficiency: 0.5305
+  fp8_efficiency: 0.7304
+  fp4_efficiency: 0.4966

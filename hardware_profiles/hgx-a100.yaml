@@ -26,10 +26,11 @@ sources:
   nvlink: stas00/ml-engineering 744d01e, network/
   host: a DGX A100, in NVIDIA/nccl issues 1435 and 1505
   fabric: a DGX A100, in NVIDIA/nccl issues 1435 and 1505
-tuning:  # written by `python -m scripts.refit`, from measured/
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
   nvlink_efficiency: 0.7605
   nvls_efficiency: 0.9532
   collective_launch_us: 11.22
   bulk_launch_us: 25.28
-  gemm_efficiency: 0.7419
-  attention_efficiency: 0.5764
+  gemm_efficiency: 0.7753
+  attention_efficiency: 0.6199

@@ -22,12 +22,17 @@ sources:
   gpu.reserved_mib: nvidia-smi -q captures in NVIDIA/k8s-test-infra 3b2b865
   nvlink: stas00/ml-engineering 744d01e, network/
   host: nvidia-smi topo -m in NVIDIA/nccl-tests issue 333, with nested switches drawn as one
-tuning:  # written by `python -m scripts.refit`, from measured/
+  tuning.softmax_head_dim: >-
+    ai-dynamo/aiconfigurator 095f58a, where attention with heads of 64 runs at 0.66 of the speed
+    of that with heads of 128
+tuning:
+  softmax_head_dim: 136
+  # The rest is written by `python -m scripts.refit`, from measured/.
   nvlink_efficiency: 0.7671
   nvls_efficiency: 0.7869
   collective_launch_us: 9.18
   bulk_launch_us: 18.74
-  gemm_efficiency: 0.5106
-  attention_efficiency: 0.4014
-  fp8_efficiency: 0.5565
-  fp4_efficiency: 0.4866
+  gemm_efficiency: 0.4882
+  attention_efficiency: 0.4031
+  fp8_efficiency: 0.5909
+  fp4_efficiency: 0.5492

@@ -20,8 +20,9 @@ sources:
   host: assumed to be laid out as HGX B200
   host.pcie_generation: stas00/ml-engineering 744d01e, network/
   fabric.nic_speed: a DGX B300, in stas00/ml-engineering 744d01e, network/
-tuning:  # written by `python -m scripts.refit`, from measured/
-  gemm_efficiency: 0.5493
-  attention_efficiency: 0.4313
-  fp8_efficiency: 0.6063
-  fp4_efficiency: 0.5245
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
+  gemm_efficiency: 0.5055
+  attention_efficiency: 0.4252
+  fp8_efficiency: 0.6307
+  fp4_efficiency: 0.4312

@@ -24,11 +24,12 @@ sources:
   gpu.hbm_gb_per_s: ai-dynamo/aiconfigurator 095f58a, systems/
   nvlink: stas00/ml-engineering 744d01e, network/
   host: nvidia-smi topo -m of an HGX Hopper server, in kvcache-ai/Mooncake issue 2039
-tuning:  # written by `python -m scripts.refit`, from measured/
+tuning:
+  # The rest is written by `python -m scripts.refit`, from measured/.
   nvlink_efficiency: 0.8557
   nvls_efficiency: 1.001
   collective_launch_us: 5.097
   bulk_launch_us: 18.18
-  gemm_efficiency: 0.722
-  attention_efficiency: 0.5641
-  fp8_efficiency: 0.6724
+  gemm_efficiency: 0.7318
+  attention_efficiency: 0.5926
+  fp8_efficiency: 0.6818

@@ -11,6 +11,8 @@ from placer.spec.job import Job
 DROPOUT_UNTIL_YEAR, TE_LOSS_SINCE_YEAR = 2024.0, 2025.25
 """For blank cells. Older runs kept Megatron's dropout of 0.1; NVIDIA's recipes took up Transformer
 Engine's cross-entropy with NeMo 25.04."""
+TENSORWISE_SINCE_YEAR = 2025.5
+"""Megatron had only delayed scaling until March 2025, and NeMo's recipes kept it until 25.07."""
 
 
 def job_of(run: Run) -> Job:
@@ -59,6 +61,8 @@ def _model(run: Run) -> dict[str, Any]:
             "dense_layers": run.dense_layers if every == 1 else 0,
             "every": every,
             "latent_hidden": run.latent_hidden,
+            "groups": run.router_groups,
+            "group_top_k": run.router_group_top_k,
         }
     if run.attention == "mla":
         dims = _filled(run, "kv_lora_rank", "qk_nope_dim", "qk_rope_dim", "v_head_dim")
@@ -120,7 +124,8 @@ def _training(run: Run) -> dict[str, Any]:
         "software_year": run.release_year,
         "fused_attention": run.flash_attention,
         "fp8_attention": quantized and run.flash_attention and bool(run.fp8_attention),
-        "cuda_graphs": bool(run.cuda_graphs),
+        "cuda_graphs": bool(run.cuda_graphs or run.iteration_graph),
+        "iteration_graph": bool(run.iteration_graph),
         "real_routing": run.routing == "real",
     }
 
@@ -128,7 +133,8 @@ def _training(run: Run) -> dict[str, Any]:
 def _modes(run: Run) -> dict[str, Any]:
     training = _filled(run, "document_len", "optimizer_offload")
     if run.precision == "fp8":
-        training |= _filled(run, "fp8_recipe")
+        only_delayed = run.release_year < TENSORWISE_SINCE_YEAR
+        training["fp8_recipe"] = run.fp8_recipe or ("delayed" if only_delayed else "tensorwise")
     if "muon" in f"{run.optimizer} {run.needs}":
         training["optimizer"] = "muon"
     if lora := _section(run, "lora_"):

@@ -14,12 +14,16 @@ from placer.spec.model import MAX_LAYERS
 WHOLE_MASTERS_SINCE_YEAR = 2025.67
 """Since September 2025 Megatron-Bridge names an fp8 recipe even in bf16, and Megatron then keeps
 whole master weights."""
+ITERATION_GRAPHS_SINCE_YEAR = 2026.42
+"""Since 26.06, each of Megatron-Bridge's benchmarks that overlaps HybridEP in mxfp8 under CUDA
+graphs has one graph for the whole iteration."""
 
 _PHRASES: tuple[tuple[str, object, str], ...] = (
     ("moe_every", 2, "layers alternate"),
     ("routing", "dropped", "token drop|capacity"),
     ("fp8_attention", True, "fp8 attention"),
     ("cuda_graphs", True, "cuda graph"),
+    ("iteration_graph", True, "(full|whole)[ _-]iteration"),
     ("interleaved", True, "interleaved"),
     ("cp_comm", "a2a", r"(all-to-all|a2a) (context|cp)\b|\bcp[ _a-z]*[ =](a2a|all-to-all)"),
     ("ep_overlap", True, "(all-to-all|a2a) overlap"),
@@ -32,8 +36,8 @@ _Cells = Iterator[tuple[str, object]]
 
 def with_noted_settings(run: Run) -> Run:
     """The run with its blank settings filled. A cell that has a value is never changed."""
-    # In turn, since the split of the layers depends on the virtual pipeline that notes may give.
-    for reader in (_from_notes, _recompute, _from_framework, _stage_layers):
+    # In turn, since later ones depend on the release and the virtual pipeline that text may give.
+    for reader in (_from_notes, _recompute, _release, _from_framework, _stage_layers):
         for column, value in reader(run):
             if getattr(run, column) is None:
                 run = run.model_copy(update={column: value})
@@ -77,17 +81,24 @@ def _is_tuned_recipe(run: Run) -> bool:
     return bool(re.search("nemo|bridge", run.framework, re.IGNORECASE))
 
 
-def _from_framework(run: Run) -> _Cells:
+def _release(run: Run) -> _Cells:
     # A release such as nemo-25.04 or 2024.07 is a date, if it is near the run's year.
     for match in re.finditer(r"(?<![\d.])(?:20)?(2\d)[.-](0[1-9]|1[0-2])(?!\d)", run.framework):
         year = 2000 + int(match[1]) + (int(match[2]) - 0.5) / 12
         if run.year is None or abs(year - run.year) < 2:
             yield "software_date", f"20{match[1]}-{match[2]}"
+
+
+def _from_framework(run: Run) -> _Cells:
     # Megatron-LM's overlaps are flags: a run that left TP overlap off likely left them all off.
     if "megatron" in run.framework.lower() and not _is_tuned_recipe(run) and not run.tp_overlap:
         yield "dp_overlap", False
     if "bridge" in run.framework.lower() and run.release_year >= WHOLE_MASTERS_SINCE_YEAR:
         yield "param_remainders", False
+    overlapped = run.dispatcher == "hybridep" and run.ep_overlap and run.precision == "mxfp8"
+    benchmark = "bridge" in run.framework.lower() and run.routing != "real" and run.cuda_graphs
+    if overlapped and benchmark and run.release_year >= ITERATION_GRAPHS_SINCE_YEAR:
+        yield "iteration_graph", True
 
 
 def _stage_layers(run: Run) -> _Cells:

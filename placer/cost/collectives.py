@@ -38,6 +38,10 @@ class Routing(NamedTuple):
     top_k: int = 1
     groups: int = 1
     group_top_k: int = 1
+    by_nccl: bool = True
+    """A dispatcher's own kernels fill the NICs as a ring does, where NCCL's all-to-all does not."""
+    nvlink_bytes_per_s: float = math.inf
+    """The most that the dispatcher's SMs can copy."""
 
     def remote_share(self, places: float) -> float:
         """The copies sent to other places, one to each that holds a chosen expert, over top_k.
@@ -199,11 +203,13 @@ class Links:
 
     def _all_to_all_s(self, buffer_bytes: float, route: Route, routing: Routing) -> float:
         ranks, local = route.ranks, route.local_ranks
-        transfer_s = routing.remote_share(ranks) * buffer_bytes / self._nvlink_bytes_per_s(ranks)
+        copied = routing.nvlink_bytes_per_s * self.tuning.nvlink_scale
+        rate = min(self._nvlink_bytes_per_s(ranks), copied)
+        transfer_s = routing.remote_share(ranks) * buffer_bytes / rate
         if route.tier != NVLINK:
             # A GPU's flows, one to each remote rank, share its NICs and each takes uplink.
             rate = self._wire_bytes_per_s(route, route.nics / local, 1 / (ranks - local))
-            rate *= self.tuning.all_to_all_efficiency
+            rate *= self.tuning.all_to_all_efficiency if routing.by_nccl else 1
             transfer_s = max(transfer_s, routing.remote_share(ranks / local) * buffer_bytes / rate)
         return self._protocol_s(route, self._step_s(route), transfer_s)
 

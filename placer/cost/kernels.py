@@ -79,12 +79,16 @@ class Kernels:
         self.gemm_workspace_bytes = (32 if self.since_hopper else 4) * MIB
         """For each stream, from Transformer Engine's `get_cublas_workspace_size_bytes`."""
         speed = tuning.compute_scale
-        self.host_s_per_us = US / speed
+        self.host_s_per_us = US * tuning.host_slowdown / speed
         """What one microsecond of the host's constants takes on this cluster."""
-        self.gap_s = tuning.kernel_gap_us * self.host_s_per_us
+        self.gap_s = tuning.kernel_gap_us * US / speed
         self.cast_launches = 1 + tuning.host_cast_share if training.quantized else 1.0
-        self.graphed_launches = tuning.host_graph_share if training.cuda_graphs else 1.0
-        """Factors on the host's time to launch kernels, for quantizing and for CUDA graphs."""
+        self.eager_launches = 0.0 if training.iteration_graph else 1.0
+        self.graphed_launches = self.eager_launches
+        """Factors on the host's time to launch kernels: for quantizing, for those that a layer's
+        CUDA graph cannot hold, and for those that it can."""
+        self.graphed_launches *= tuning.host_graph_share if training.cuda_graphs else 1
+        self._grouped_share = 1.0 if training.fused_experts else tuning.expert_efficiency
         self.hbm_bytes_per_s = profile.gpu.hbm_gb_per_s * 1e9 * tuning.hbm_efficiency * speed
         self.elementwise_passes = tuning.elementwise_passes * software.slowed(
             tuning.elementwise_aging
@@ -109,16 +113,16 @@ class Kernels:
 
         self._attention_flops = wide_peak * tuning.attention_efficiency
         self._attention_flops /= software.slowed(tuning.attention_aging)
-        if training.fp8_attention:
-            self._attention_flops *= tuning.fp8_attention_speedup
+        self._attention_gemms = 1 / tuning.fp8_attention_speedup if training.fp8_attention else 1
         sms = profile.gpu.sms * speed
+        self._draws_per_s = sms * tuning.dropout_gdraws_per_s_per_sm * 1e9
         self._sparse_flops = min(self._attention_flops, sms * tuning.sparse_tflops_per_sm * 1e12)
         self._scan_bytes_per_s = min(self.hbm_bytes_per_s, sms * tuning.scan_gb_per_s_per_sm * 1e9)
 
     @property
     def fastest_flops(self) -> float:
         """No kernel does its FLOPs faster, whatever its shape."""
-        widest_heads = 1 + self.tuning.softmax_head_dim / 128
+        widest_heads = (1 + self.tuning.softmax_head_dim / 128) / self._attention_gemms
         return max(self.wide_flops, self.layer_flops, self._attention_flops * widest_heads)
 
     def gemm_s(
@@ -133,7 +137,7 @@ class Kernels:
     ) -> float:
         """`batch` products of (rows x depth) and (depth x columns), which share the SMs."""
         flops_per_s = self.layer_flops if narrow else self.wide_flops
-        flops_per_s *= self.tuning.expert_efficiency if batch > 1 else 1
+        flops_per_s *= self._grouped_share if batch > 1 else 1
         operand_bytes = self.operand_bytes if narrow else 2
         tiles = batch * math.ceil(rows / TILE_ROWS) * math.ceil(columns / TILE_ROWS) / 2
         # A narrower type gets through the same prologue's worth of depth sooner.
@@ -147,8 +151,13 @@ class Kernels:
         """Fused attention. `attention_efficiency` is its speed at long keys and heads of 128."""
         tuning = self.tuning
         ramp = 1 + tuning.attention_ramp_tokens / key_tokens
-        softmax = (1 + tuning.softmax_head_dim / head_dim) / (1 + tuning.softmax_head_dim / 128)
-        return flops * ramp * softmax / self._attention_flops
+        parts = self._attention_gemms + tuning.softmax_head_dim / head_dim
+        return flops * ramp * parts / (1 + tuning.softmax_head_dim / 128) / self._attention_flops
+
+    def dropout_s(self, scores: float) -> float:
+        """Fused attention draws its dropout mask in both passes, on the units that its softmax
+        keeps busy, so none of this is hidden."""
+        return scores / self._draws_per_s
 
     def sparse_attention_s(self, flops: float) -> float:
         """Attention in which each query gathers its own keys, or an indexer's scoring."""

@@ -143,8 +143,8 @@ class LayerBounds:
         passes_s, ep_s = price[_FORWARD : _BACKWARD + 1], price[_EP_FORWARD : _EP_BACKWARD + 1]
         gpu_s = passes_s.sum(axis=0)
         passes_s = passes_s * host_stretch(ops, kind, gpu_s, price[_HOST], price[_STALL])
-        hidden_s = np.minimum(ep_s, passes_s[::-1]).sum(axis=0) * (1 - self._waited_share)
         compute_s, whole_s = passes_s.sum(axis=0), ep_s.sum(axis=0)
+        hidden_s = np.minimum(whole_s, compute_s) * (1 - self._waited_share)
         total_s = compute_s + price[_WAITED] + whole_s - hidden_s
         waited_s = price[_WAITED] + whole_s * self._waited_share
         again_s = passes_s[0] + price[_WAITED_FORWARD] + ep_s[0] * self._waited_share

@@ -205,7 +205,8 @@ class CostModel:
     def scheduling_s(self, layout: Layout, vpp: int) -> float:
         """The host's time between chunk passes."""
         passes = layout.microbatches(self.job.training.global_batch) * vpp
-        return passes * self.profile.tuning.chunk_overhead_us * self.kernels.host_s_per_us
+        launch_us = self.profile.tuning.chunk_overhead_us * self.kernels.eager_launches
+        return passes * launch_us * self.kernels.host_s_per_us
 
     def sent_bytes(self, layout: Layout) -> float:
         """What each GPU of one pipeline stage sends to the next. Without sequence parallelism every

@@ -205,14 +205,20 @@ class Operations:
     ) -> tuple[float, float, float]:
         """The forward product, the input's gradient, and the weight's, which is accumulated."""
         gemm_s, accumulated = self.kernels.gemm_s, 2 * self._gradient_bytes
+        if self.frozen:
+            weight_grad_s = 0.0
+        elif self.training.fused_grad_accumulation:
+            weight_grad_s = gemm_s(
+                outputs, inputs, rows, narrow=narrow, batch=batch, output_bytes=accumulated
+            )
+        else:
+            weight_grad_s = gemm_s(outputs, inputs, rows, narrow=narrow, batch=batch)
+            added_bytes = batch * outputs * inputs * (2 + accumulated)
+            weight_grad_s += self.kernels.stream_s(added_bytes, kernels=batch)
         return (
             gemm_s(rows, outputs, inputs, narrow=narrow, batch=batch),
             gemm_s(rows, inputs, outputs, narrow=narrow, batch=batch),
-            0.0
-            if self.frozen
-            else gemm_s(
-                outputs, inputs, rows, narrow=narrow, batch=batch, output_bytes=accumulated
-            ),
+            weight_grad_s,
         )
 
     def _input_bytes(self, elements: float, operand_bytes: float) -> float:

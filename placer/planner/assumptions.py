@@ -5,8 +5,10 @@ from typing import get_args
 
 import numpy as np
 
+from placer.cost.blocks.experts import usual_load
 from placer.cost.blocks.stack import stack_of
 from placer.cost.model import DEFAULT_HEADROOM, PLANNED_IMBALANCE
+from placer.cost.traffic import burst_s
 from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
@@ -21,6 +23,9 @@ from placer.trainers.megatron.releases import lacking
 
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
+WIDE_DP_RANKS, WIDE_DP_SHARE = 64, 0.1
+"""In the Ultra-Scale Playbook's sweeps, our choice lost most where so many ranks or more spent this
+share of a step on their traffic, hidden or not."""
 _MIXER_TARGETS = [name for name in get_args(LoraTarget) if name not in Lora().targets]
 """Those that the default leaves out, so that some kinds of mixer get no adapter unasked."""
 
@@ -92,8 +97,22 @@ def _about_fabric(placed: Placed) -> Iterator[str]:
     if traffic.positions > 1:
         if fabric.kind == "ethernet":
             yield "No published training run checks the model without RDMA; measure the fabric."
+        if _leans_on_wide_dp(placed):
+            yield (
+                f"The fabric carries a ring of {placed.routes['dp'].ranks} data-parallel ranks as "
+                "well as a small one. On one that did not, such plans lost a third to narrower "
+                "ones; test it with `placer trial`."
+            )
         if traffic.layout.sharding == "fsdp":
             yield "Few published runs check FSDP across nodes; time it with `placer trial`."
+
+
+def _leans_on_wide_dp(placed: Placed) -> bool:
+    workload, route = placed.candidate.workload, placed.routes.get("dp")
+    if route is None or route.ranks < WIDE_DP_RANKS:
+        return False
+    sent_s = sum(t.bursts * burst_s(t, route, workload.links) for t in workload.transfers["dp"])
+    return sent_s > WIDE_DP_SHARE * workload.step_s(placed.routes)
 
 
 def _measured_or_default(placed: Placed) -> str:
@@ -133,13 +152,12 @@ def _about_training(placed: Placed) -> Iterator[str]:
     year = training.software_year
     stack = "current software" if year >= NEWEST_SOFTWARE_YEAR else f"software of {int(year)}"
     yield f"Well-tuned {stack}; data loading, evaluation and checkpoints take no time."
-    if job.model.moe and not training.capacity_factor and training.router_imbalance == 1:
-        yield "Routing is timed as balanced, as in benchmarks; set training.router_imbalance."
     layout = placed.candidate.workload.layout
-    if layout.ep > 1 and training.real_routing and not training.capacity_factor:
+    yield from _about_routing(placed)
+    if training.iteration_graph:
         yield (
-            "Memory allows for a real router's peaks. If routing is forced even, set "
-            "training.router_imbalance: 1."
+            "The iteration's graph needs no memory of its own, and the job does without Megatron's "
+            "check for NaN; test it with `placer trial`."
         )
     spares_memory = layout.sharding == "fsdp" or layout.recompute != "none"
     if job.model.moe and layout.micro_batch > 1 and spares_memory:
@@ -150,6 +168,27 @@ def _about_training(placed: Placed) -> Iterator[str]:
         )
     if job.model.moe and not any("--moe-aux-loss-coeff" in w for w in job.launch.megatron_args):
         yield "The balancing loss is a usual one; your own in launch.megatron_args replaces it."
+
+
+def _about_routing(placed: Placed) -> Iterator[str]:
+    cost, layout = placed.candidate.cost, placed.candidate.workload.layout
+    moe, training = cost.job.model.moe, cost.job.training
+    if moe is None or layout.ep == 1 or training.capacity_factor:
+        return
+    load = usual_load(training, cost.profile.tuning, moe, layout.ep)
+    if training.real_routing:
+        yield (
+            f"Routing is real: the busiest GPU gets {load:.2f} times its share of tokens, and "
+            "memory allows for peaks. Short, untuned runs have been up to twice as slow. For a "
+            "benchmark's balanced routing, set training.router_imbalance: 1."
+        )
+    elif load == 1:
+        yield (
+            "Routing is balanced, as benchmarks force it. Real data takes more time and memory; "
+            "for those, remove training.router_imbalance."
+        )
+    else:
+        yield f"The busiest GPU gets {load:g} times its share of routed tokens, as model.yaml says."
 
 
 def _about_modes(job: Job) -> Iterator[str]:

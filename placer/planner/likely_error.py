@@ -29,7 +29,6 @@ def kinds(job: Job) -> dict[str, bool]:
         "packed documents": training.document_len,
         "optimizer offload": training.optimizer_offload,
         "Muon": training.optimizer == "muon",
-        "delayed fp8": training.fp8_recipe == "delayed",
         "blockwise fp8": training.fp8_recipe == "blockwise",
     }
     return {kind: bool(value) for kind, value in held.items()}

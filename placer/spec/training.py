@@ -71,7 +71,8 @@ class Training(Input):
     capacity_factor: Annotated[Number, Field(le=1024)] | None = None
     """Experts drop tokens past this multiple of an even share, and pad up to it."""
     router_imbalance: Number = Field(default=1.0, ge=1.0, le=8.0)
-    """The busiest GPU's share of routed tokens over the mean."""
+    """The busiest GPU's share of routed tokens over the mean; 1 is balanced. If it is left out,
+    routing is real, and the share follows from the experts that a GPU holds."""
     fused_attention: bool = True
     """False stores the attention scores, as software before FlashAttention did."""
     cuda_graphs: bool = False
@@ -90,7 +91,8 @@ class Training(Input):
     """With optimizer_dtype bf16 and 16-bit GEMMs, whether a master weight keeps only the 16 bits
     that its bf16 weight lacks. Megatron-Bridge's recipes keep it whole."""
     real_routing: bool = True
-    """Whether memory allows for a real router's peaks. It is off if router_imbalance is given."""
+    """Whether tokens fall on experts unevenly, as real data's do, which takes time and memory. It
+    is off if router_imbalance is given."""
     fp8_recipe: Fp8Recipe = "tensorwise"
     """With precision fp8: a tensor's scale is from itself, from earlier steps, or by blocks."""
     optimizer: Optimizer = "adam"
@@ -101,6 +103,8 @@ class Training(Input):
     """For packed documents: the sum of their squared lengths over the sum of their lengths."""
     lora: Lora | None = None
     vision: Images | None = None
+    iteration_graph: bool = False
+    """With cuda_graphs, one graph holds the whole iteration, and not each layer its own."""
 
     @model_validator(mode="before")
     @classmethod
@@ -141,6 +145,7 @@ class Training(Input):
         packed, adam = self.document_len, self.optimizer == "adam"
         for key, is_wrong, message in (
             ("fp8_recipe", self.fp8_recipe != "tensorwise" and self.precision != "fp8", "fp8"),
+            ("iteration_graph", self.iteration_graph and not self.cuda_graphs, "cuda_graphs"),
             ("document_len", packed and not self.fused_attention, "fused_attention"),
             ("optimizer_offload", self.optimizer_offload and not adam, "`optimizer: adam`"),
             ("optimizer_dtype", self.optimizer_dtype != "fp32" and not adam, "`optimizer: adam`"),
@@ -157,6 +162,12 @@ class Training(Input):
     def attended_len(self) -> int:
         """The length of the sequences that attention sees."""
         return self.document_len or self.seq_len
+
+    @property
+    def fused_experts(self) -> bool:
+        """Whether the experts run as Transformer Engine's fused grouped MLP. It takes its token
+        counts from the GPU, so only it can put experts that drop no tokens into a graph."""
+        return self.iteration_graph and not self.capacity_factor
 
     @property
     def quantized(self) -> bool:

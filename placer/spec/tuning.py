@@ -44,9 +44,12 @@ class Tuning(Spec):
     """Waves of tiles that a GEMM loses to idle SMs: half of one, if no tile size suits it."""
     attention_ramp_tokens: float = _constant(900, 400, 1500)
     """The key length at which an attention kernel reaches half of its speed."""
-    softmax_head_dim: float = _constant(90, 40, 200)
-    """The head size at which the softmax takes as long as attention's GEMMs."""
-    fp8_attention_speedup: float = _constant(1.25, 1, 2)
+    softmax_head_dim: float = _constant(46, 20, 200)
+    """The head size at which the softmax takes as long as attention's GEMMs. Not fitted: in
+    aiconfigurator 095f58a, heads of 64 run at 0.79 of the speed of those of 128 on H100."""
+    fp8_attention_speedup: float = _constant(1.6, 1, 2)
+    """Of attention's GEMMs; the softmax gains nothing. Not fitted: the same tables give 1.5 on H100
+    and 1.7 on B200."""
     expert_efficiency: float = _constant(0.9, 0.5, 1)
     """Grouped GEMMs against one batched GEMM of the same shapes."""
     kernel_gap_us: float = _constant(4, 1, 15)
@@ -60,7 +63,6 @@ class Tuning(Spec):
     block_cast_passes: float = _constant(1.5, 0.25, 5)
     """The same for the block-scaled formats, mxfp8 and nvfp4."""
     score_passes: float = _constant(1.1, 0.7, 3)
-    loss_passes: float = _constant(2.5, 1, 8)
     permute_passes: float = _constant(2, 1, 8)
     fused_permute_passes: float = _constant(1.2, 0.5, 8)
     ring_merge_passes: float = _constant(1.5, 1, 6)
@@ -74,8 +76,13 @@ class Tuning(Spec):
     """One step of a delta net's state from chunk to chunk, as timed with two or four heads."""
     sparse_tflops_per_sm: float = _constant(3.7, 1, 16)
     """FlashMLA's attention over picked keys. Four GPUs give 3.4 to 4.2."""
+    dropout_gdraws_per_s_per_sm: float = _constant(10, 1, 100)
+    """Counted, not timed: Philox's 10 rounds of 8 integer operations give 8 draws, and each is
+    compared, on 64 integer lanes at 1.75 GHz."""
 
     # The host's time to launch one layer's kernels, forward and backward.
+    host_slowdown: float = _constant(1, 0.5, 3)
+    """The host's times on this node's CPUs, over those on an x86 host. Not fitted."""
     host_layer_us: float = _constant(1200, 200, 6000)
     host_router_us: float = _constant(2000, 200, 9000)
     host_expert_us: float = _constant(60, 5, 400)
@@ -124,8 +131,11 @@ class Tuning(Spec):
     """The share of a GEMM that can cover a plain NCCL collective, with no userbuffers."""
     collective_skew: float = _constant(1.15, 1, 2)
     """A collective inside a layer against the same in a benchmark: ranks arrive apart."""
-    dispatch_skew: float = _constant(1.3, 1, 3)
-    """The same for experts, whose ranks hold unequal numbers of tokens."""
+
+    expert_load_spread: float = _constant(0.3, 0.05, 1.2)
+    """Under real routing, the standard deviation of an expert's tokens over their mean. With a
+    balancing loss, the busiest of 64 experts got 1.72 times the mean (arXiv 2408.15664, table 2),
+    and the largest of 64 normal draws lies 2.4 deviations out."""
 
     # Collectives, fitted to nccl-tests.
     nvlink_efficiency: float = _constant(0.82, 0.5, 0.95)
@@ -162,6 +172,10 @@ class Tuning(Spec):
     """What the network adds to a launch, and the time of each step on it."""
     uplink_scale: float = _constant(1, LEAST_SCALE, 1)
     """What is left of the network's bandwidth to a group that crosses leaves."""
+
+    # Stored plans and profiles may hold these two, which nothing reads.
+    loss_passes: float = _constant(2.5, 1, 8)
+    dispatch_skew: float = _constant(1.3, 1, 3)
 
     # Memory that is not tensors. These two are set from published readings, not fitted.
     runtime_gib: float = _constant(2.0, 0, 16)

@@ -3,18 +3,17 @@
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from placer.advise.accuracy import Predicted, accuracy, errors, is_recent
-from placer.advise.cases import Case, case_of, profile_for
+from placer.advise.cases import profile_for
 from placer.importers.files.runs import Run, read_runs
 from placer.planner.likely_error import RECORD
 from scripts.refit import by_kind, collectives, page, plot
 from scripts.refit.constants import Values
 from scripts.refit.steps import StepFit, family
+from scripts.refit.tables import ROOT, fitted_rows, is_in
 
-ROOT = Path(__file__).resolve().parents[2]
-TUNING_HEADING = "tuning:  # written by `python -m scripts.refit`, from measured/\n"
+TUNING_HEADING = "  # The rest is written by `python -m scripts.refit`, from measured/.\n"
 
 
 def main() -> None:
@@ -22,27 +21,21 @@ def main() -> None:
     points = collectives.read_points(ROOT / "measured/collectives.csv")
     links = collectives.fit_collectives(points)
     print("fitting step times", file=sys.stderr)
-    rows = [*cases("runs.csv"), *cases("new_kinds.csv")]
+    rows = fitted_rows()
     fit = StepFit(rows, links)
     write_profiles(links, fit.values)
     print("leaving out each family", file=sys.stderr)
     everything = fit.held_out()
     write_likely_errors(everything)
-    held_out = [row for row in everything if not row.run.needs]
-    fitted = fit.predict(fit.values, [(run, case) for run, case in rows if not run.needs])
+    held_out = [row for row in everything if is_in(row.run, "runs.csv")]
+    fitted = fit.predict(fit.values, [(run, case) for run, case in rows if is_in(run, "runs.csv")])
     plot.write(ROOT / "docs/accuracy.svg", held_out)
     tables = page.tables(fitted, held_out, points, collectives.residuals(points, links))
     tables["memory"] = page.memory_table(memory_errors())
+    tables["more"] = page.beyond_benchmarks(everything)
     tables |= by_kind.tables([row for row in everything if row.run.needs])
     page.write(ROOT / "docs/accuracy.md", tables)
     print(tables["headline"], tables["new"], sep="\n")
-
-
-def cases(table: str) -> Iterator[tuple[Run, Case]]:
-    for run in read_runs(ROOT / "measured" / table):
-        if not isinstance(run, Run):
-            sys.exit(run.error)
-        yield run, case_of(run)
 
 
 def memory_errors() -> Iterator[tuple[Run, float]]:
@@ -54,7 +47,7 @@ def memory_errors() -> Iterator[tuple[Run, float]]:
 
 
 def write_profiles(*fits: Values) -> None:
-    """The fitted section is each file's last, so all that a person wrote is kept."""
+    """The fitted keys are each file's last, so all that a person wrote is kept."""
     for name in sorted({name for values in fits for name in values}):
         path = ROOT / "hardware_profiles" / f"{name}.yaml"
         constants = {key: value for values in fits for key, value in values.get(name, {}).items()}
@@ -65,7 +58,8 @@ def write_profiles(*fits: Values) -> None:
 
 def write_likely_errors(held_out: list[Predicted]) -> None:
     timed = [row for row in held_out if row.run.step_s and is_recent(row.run)]
-    plain = [row for row in timed if not row.run.needs and row.run.grade == "core"]
+    core = [row for row in timed if row.run.grade == "core"]
+    plain = [row for row in core if is_in(row.run, "runs.csv")]
     groups = {
         "dense": [row for row in plain if row.run.experts <= 1],
         "moe": [row for row in plain if row.run.experts > 1],
@@ -73,14 +67,14 @@ def write_likely_errors(held_out: list[Predicted]) -> None:
     }
     record = {}
     for kind, every in groups.items():
-        core = [row for row in every if row.run.grade == "core"]
-        rows = core or every
+        described = [row for row in every if row.run.grade == "core"]
+        rows = described or every
         if found := errors([row.step_error for row in rows]):
             record[kind] = {
                 "count": found.count,
                 "median": round(found.median, 3),
                 "p90": round(found.p90, 3),
-                "loose": not core,
+                "loose": not described,
                 "families": len({family(row.run) for row in rows}),
                 "gpus": sorted({profile_for(row.run.gpu).gpu.name for row in rows}),
                 "longest_seq_len": max(row.run.seq_len for row in rows),

@@ -1,6 +1,8 @@
 """The constants as one vector, with their bounds and what they are pulled towards."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +44,46 @@ FOLLOWER_SPREAD = 0.04
 """Power limits all of one GPU's tensor-core work alike, so these keep their ratios this closely."""
 
 
+class Measured(NamedTuple):
+    """What timed GEMMs say of a GPU's share of its peak, alone or `over` another GPU's share."""
+
+    share: float
+    over: str | None = None
+
+
+MEASURED = {
+    ("hgx-b200", "gemm_efficiency"): Measured(0.50),
+    ("hgx-b200", "fp8_efficiency"): Measured(0.56),
+    ("hgx-b300", "gemm_efficiency"): Measured(1485 / 1471, "hgx-b200"),
+    ("hgx-b300", "fp8_efficiency"): Measured(2492 / 2374, "hgx-b200"),
+    ("hgx-b300", "fp4_efficiency"): Measured(4257 / 14000 / (3525 / 9000), "hgx-b200"),
+    ("gb300-nvl72", "gemm_efficiency"): Measured(1843 / 1525, "gb200-nvl72"),
+    ("gb300-nvl72", "fp8_efficiency"): Measured(2873 / 2501, "gb200-nvl72"),
+    ("gb300-nvl72", "fp4_efficiency"): Measured(4599 / 15000 / (3811 / 10000), "gb200-nvl72"),
+}
+"""These replace the expectations above. The first is from the long GEMMs of MooreThreads/SimuMax
+4dcaae5, which reach 0.48 where short ones reach 0.62. The rest are from the median TFLOP/s of large
+GEMMs in ai-dynamo/aiconfigurator 095f58a. The two shares have `gemm_ramp_depth` taken out."""
+MEASURED_SPREAD = 0.04
+
+SOURCED = (
+    *("softmax_head_dim", "fp8_attention_speedup", "dropout_gdraws_per_s_per_sm"),
+    *("scan_gb_per_s_per_sm", "delta_chunk_us", "sparse_tflops_per_sm", "expert_load_spread"),
+    *("host_slowdown", "host_adam_ns", "runtime_gib", "fragmentation"),
+)
+"""Read from kernel tables and papers, which `placer/spec/tuning.py` and the profiles cite."""
+ESTIMATED = (
+    *("hbm_efficiency", "gemm_tail_waves", "attention_ramp_tokens", "expert_efficiency"),
+    *("kernel_gap_us", "fp8_cast_passes", "score_passes", "permute_passes"),
+    *("fused_permute_passes", "ring_merge_passes", "host_ring_share", "host_graph_share"),
+    *("host_stall_share", "host_scan_us", "chunk_overhead_us", "straggler_per_doubling"),
+    *("gemm_aging", "expert_aging", "cp_interference", "pp_interference"),
+    *("dp_interference", "fsdp_interference", "nccl_overlap_share"),
+)
+"""Left at their defaults, since fitting them moves no held-out figure: `benchmarks.ablation`."""
+UNREAD = ("loss_passes", "dispatch_skew")
+
+
 def bounds(name: str) -> tuple[float, float]:
     least, most = Tuning.model_fields[name].metadata
     return least.ge, most.le
@@ -64,10 +106,24 @@ class Constants:
             values.setdefault(profile, {})[name] = min(max(value, least), most)
         return values
 
+    def vector(self, values: Values) -> Floats:
+        return np.log([values[profile][name] for profile, name in self.keys])
+
+    def pinned(self, columns: Sequence[int]) -> "Constants":
+        other, held = copy.copy(self), np.isin(np.arange(len(self.keys)), columns)
+        other.low, other.high = np.where(held, self.prior, [self.low, self.high])
+        return other
+
     def penalty(self) -> tuple[Floats, Floats]:
         """(A, b): A x - b is each constant's distance from its expectation, in spreads."""
         matrix, target = np.zeros((len(self.keys),) * 2), np.zeros(len(self.keys))
         for row, (profile, name) in enumerate(self.keys):
+            if measured := MEASURED.get((profile, name)):
+                matrix[row, row] = 1 / MEASURED_SPREAD
+                if measured.over:
+                    matrix[row, self._index[measured.over, name]] = -1 / MEASURED_SPREAD
+                target[row] = np.log(measured.share) / MEASURED_SPREAD
+                continue
             leader = FOLLOWS.get(name)
             terms = [(1, name), *([(-1, leader)] if leader else [])]
             if profile == SHARED:

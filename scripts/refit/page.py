@@ -13,6 +13,7 @@ from placer.spec.accuracy import MEASURES, Errors, Verdicts
 from scripts.refit.collectives import TRAINING_BYTES, Point
 from scripts.refit.constants import Floats
 from scripts.refit.steps import family
+from scripts.refit.tables import is_in
 
 WORST_SHOWN = 10
 TOY_HIDDEN = 1024
@@ -42,6 +43,12 @@ def tables(
         "worst": worst(core),
         "collectives": _collectives(points, residuals),
     }
+
+
+def beyond_benchmarks(held_out: list[Predicted]) -> str:
+    """The timed runs of more_runs.csv."""
+    rows = [row for row in held_out if is_in(row.run, "more_runs.csv")]
+    return _grouped("source", rows, lambda run: f"{run.source}, {run.routing or 'dense'}")
 
 
 def memory_table(rows: Iterable[tuple[Run, float]]) -> str:

@@ -1,5 +1,6 @@
 """A bounded, robust Gauss-Newton fit of logarithms to logarithms."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -51,6 +52,17 @@ class Regression:
             else:
                 longest = np.abs(tried - vector).max() / 2
         return vector
+
+    def linearized(self, vector: Floats, pinned: Sequence[int]) -> "Regression":
+        """The same fit on the tangent at `vector`, with these columns held at their priors."""
+        other, slopes, at_vector = copy.copy(self), np.asarray(self._slopes), self.residuals(vector)
+        other.constants = self.constants.pinned(pinned)
+
+        def tangent(values: Values, rows: Sequence[int]) -> Floats:
+            return np.asarray(at_vector + slopes @ (self.constants.vector(values) - vector))[rows]
+
+        other._residuals = tangent
+        return other
 
     def _loss(self, vector: Floats, residuals: Floats, weights: Floats) -> float:
         matrix, target = self._penalty

@@ -14,11 +14,20 @@ from placer.importers.files.runs import Run
 from placer.spec.profile import Profile
 from placer.spec.tuning import SCALES, Tuning
 from scripts.refit import collectives
-from scripts.refit.constants import NEAREST, Constants, Floats, Values, tuning_for
+from scripts.refit.constants import (
+    ESTIMATED,
+    NEAREST,
+    SHARED,
+    SOURCED,
+    UNREAD,
+    Constants,
+    Floats,
+    Values,
+    tuning_for,
+)
 from scripts.refit.regression import Regression
 
-MEASURED_APART = ("scan_gb_per_s_per_sm", "delta_chunk_us", "sparse_tflops_per_sm", "host_adam_ns")
-NOT_FITTED = ("runtime_gib", "fragmentation", *MEASURED_APART, *SCALES, *collectives.SHARED)
+NOT_FITTED = (*SOURCED, *ESTIMATED, *UNREAD, *SCALES, *collectives.SHARED)
 NOISE = 0.04
 """About how far one configuration moves between software releases."""
 RANKING_WEIGHT = 1.0
@@ -33,10 +42,13 @@ def family(run: Run) -> str:
 
 
 class StepFit:
-    def __init__(self, rows: list[tuple[Run, Case]], links: Values) -> None:
+    def __init__(
+        self, rows: list[tuple[Run, Case]], links: Values, also: Sequence[str] = ()
+    ) -> None:
+        """`also` names constants to fit that are otherwise left at their defaults."""
         self.rows, self.links = rows, links
         self._timed = [(run, case) for run, case in rows if run.step_s and _weight(run)]
-        shared = [name for name in Tuning.model_fields if name not in NOT_FITTED]
+        shared = [name for name in Tuning.model_fields if name not in NOT_FITTED or name in also]
         self.constants = Constants(shared, {name: _per_gpu(name) for name in NEAREST})
         runs = [run for run, _ in self._timed]
         swept, contrasts = _within_sweeps(runs)
@@ -64,6 +76,19 @@ class StepFit:
             found += self._tuned(self.constants.values(vector), rows)
         return found
 
+    def linearly_held_out(self, pinned: Sequence[str]) -> list[tuple[Run, float]]:
+        """Each fitted run's step time with its family left out and these constants at their
+        defaults, to first order about the full fit."""
+        columns = [self.constants.keys.index((SHARED, name)) for name in pinned]
+        linear, found = self._regression.linearized(self._vector, columns), []
+        start = np.clip(self._vector, linear.constants.low, linear.constants.high)
+        for name in sorted({family(run) for run, _ in self._timed}):
+            weights = self._weights * [family(run) != name for run in self._terms]
+            ratios = np.exp(linear.residuals(linear.fit(weights, start, steps=3)))
+            rows = zip(self._timed, ratios, strict=True)
+            found += [(r, (r.step_s or 0) * ratio) for (r, _), ratio in rows if family(r) == name]
+        return found
+
     def _tuned(self, values: Values, rows: Sequence[tuple[Run, Case]]) -> list[tuple[Run, Case]]:
         tuned, found = self._tuner(values), []
         for run, case in rows:
@@ -76,7 +101,8 @@ class StepFit:
 
         def tuned(profile: Profile) -> Profile:
             if profile.name not in tunings:
-                tunings[profile.name] = tuning_for(profile.name, self.links, values)
+                own = {profile.name: profile.tuning.model_dump(include=set(SOURCED))}
+                tunings[profile.name] = tuning_for(profile.name, own, self.links, values)
             return profile.model_copy(update={"tuning": tunings[profile.name]})
 
         return tuned
@@ -89,12 +115,11 @@ class StepFit:
         return np.array(found)
 
 
-def with_shipped_links(rows: list[tuple[Run, Case]]) -> StepFit:
+def with_shipped_links(rows: list[tuple[Run, Case]], also: Sequence[str] = ()) -> StepFit:
     """The links' constants owe nothing to training runs, so a trial of the fit may keep them."""
     shared = set(collectives.SHARED)
-    return StepFit(
-        rows, {n: load_profile(n).tuning.model_dump(include=shared) for n in profile_names()}
-    )
+    links = {n: load_profile(n).tuning.model_dump(include=shared) for n in profile_names()}
+    return StepFit(rows, links, also)
 
 
 def _predicted(rows: list[tuple[Run, Case]]) -> list[Predicted]:
@@ -123,8 +148,10 @@ def _per_gpu(profile: str) -> list[str]:
 
 def _weight(run: Run) -> float:
     """Plans are for today's Megatron, so older and noisier rows count for less."""
-    if run.routing == "real" or (run.grade != "core" and run.needs):
+    if run.grade != "core" and (run.needs or run.routing == "real"):
         return 0.0  # What is not priced only ever slows these, which would bias the constants.
+    if run.routing == "real":
+        return 0.1  # Most are recipes that were written to check a model, and not to be fast.
     if run.grade != "core":
         return 0.1 if re.search("nemo|bridge|megatron-lm", run.framework, re.IGNORECASE) else 0.0
     return 0.25 if run.experts > 1 or not is_recent(run) else 1.0

@@ -83,7 +83,7 @@ def test_names_and_measurements_do_not_enter_a_prediction(tmp_path, rows):
 def test_a_row_is_priced_exactly_as_evaluate_prices_it(tmp_path, rows):
     undated = dict.fromkeys(("framework", "year", "software_date"), "")
     (predicted,) = accuracy(table(tmp_path, rows["dgxc-025"] | undated)).runs
-    training = {"seq_len": 8192, "global_batch": 2048, "grad_dtype": "bf16"}
+    training = {"seq_len": 8192, "global_batch": 2048, "grad_dtype": "bf16", "cross_entropy": "te"}
     plan = placer.evaluate(
         {"model": "llama3-70b", "training": training},
         {"profile": "hgx-h100", "nodes": 128},

@@ -80,3 +80,22 @@ def test_the_embedding_and_the_loss_can_take_a_layers_place():
 def test_the_published_tables_have_every_setting_in_a_column(table):
     runs = read_runs(ROOT / "measured" / table)
     assert [run.id for run in runs if with_noted_settings(run) != run] == []
+
+
+@pytest.mark.parametrize(
+    ("framework", "notes", "whole"),
+    [
+        ("bridge-26.06", "hybridep; all-to-all overlapped; cuda graphs", True),
+        ("bridge-26.04", "hybridep; all-to-all overlapped; cuda graphs", False),
+        ("bridge-26.06", "hybridep; cuda graphs", False),
+        ("Megatron-LM", "CUDA graphs full_iteration", True),
+    ],
+)
+def test_a_graph_of_the_iteration_is_noted_or_follows_from_bridges_release(framework, notes, whole):
+    training, _ = settings(notes, framework=framework, precision="mxfp8", **EXPERTS)
+    assert (training.cuda_graphs, training.iteration_graph) == (True, whole)
+
+
+@pytest.mark.parametrize(("date", "recipe"), [("2024-12", "delayed"), ("2025-09", "tensorwise")])
+def test_a_blank_fp8_recipe_is_that_of_its_time(date, recipe):
+    assert settings("", software_date=date, precision="fp8")[0].fp8_recipe == recipe

@@ -39,6 +39,11 @@ KINDS = {
     "fp8": lambda job, layout: job.training.precision == "fp8",
     "nvfp4": lambda job, layout: job.training.precision == "nvfp4",
     "CUDA graphs": lambda job, layout: job.training.cuda_graphs,
+    "a graph of the iteration": lambda job, layout: job.training.iteration_graph,
+    "fused experts": lambda job, layout: job.model.moe and job.training.fused_experts,
+    "padded experts in a graph": lambda job, layout: (
+        job.model.moe and job.training.capacity_factor and job.training.cuda_graphs
+    ),
     "FSDP under graphs": lambda job, layout: job.training.cuda_graphs and layout.sharding == "fsdp",
     "dropout": lambda job, layout: job.training.attention_dropout and job.training.hidden_dropout,
     "Transformer Engine's loss": lambda job, layout: job.training.cross_entropy == "te",
@@ -100,6 +105,15 @@ def of_kind(rng, kind):
             return trial
 
 
+def with_graphed_experts(rng, **keys):
+    while True:
+        job, layout, cluster = legal_trial(rng)
+        keys |= {"cuda_graphs": True, "precision": "mxfp8", "grad_dtype": "fp32"}
+        job = job.model_copy(update={"training": job.training.model_copy(update=keys)})
+        if job.model.moe and not (trial := Trial(job, layout, cluster)).broken():
+            return trial
+
+
 def solved(rng, kind):
     """The search's own plan, with a pipeline."""
     while True:
@@ -114,6 +128,8 @@ def checked():
     rng = random.Random(1)
     trials = [varied(random.Random(seed), legal_trial(rng)) for seed in range(200)]
     trials += [of_kind(rng, kind) for kind in TRAINED * 9]
+    for keys in ({"iteration_graph": True, "capacity_factor": None}, {"capacity_factor": 1.0}) * 8:
+        trials.append(with_graphed_experts(rng, **keys))
     trials += [solved(rng, kind) for kind in TRAINED]
     return list(zip(trials, ask_megatron(trials, all_stages=True), strict=True))
 

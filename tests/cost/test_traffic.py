@@ -6,7 +6,8 @@ from tests.cost.priced import priced, traffic
 
 ACTIVATION_BYTES = 2 * 8192 * 8192
 LLAMA_70B = 70_553_706_496
-MIXTRAL = {"model": "mixtral-8x7b", "nodes": 1, "training": {"global_batch": 8}}
+BALANCED = {"global_batch": 8, "router_imbalance": 1}
+MIXTRAL = {"model": "mixtral-8x7b", "nodes": 1, "training": BALANCED}
 ONE_MICROBATCH = {"nodes": 1, "training": {"global_batch": 1}}
 
 

@@ -119,6 +119,7 @@ def fp8_recipe(rng, model, training):
 
 def packed_documents(rng, model, training):
     training |= {"document_len": 256, "fused_attention": True, "cuda_graphs": False}
+    training.pop("iteration_graph", None)
 
 
 def lora(rng, model, training):

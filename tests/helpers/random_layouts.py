@@ -175,6 +175,8 @@ def _job(rng, release, kinds=None):
         "fused_attention": chance(0.9),
         "cuda_graphs": chance(0.15),
     }
+    if training["cuda_graphs"] and release != "0.15" and model["layers"] > 5:
+        training["iteration_graph"] = True
     for kind in sorted(kinds or (), key=list(KINDS).index):
         KINDS[kind](rng, model, training)
     try:

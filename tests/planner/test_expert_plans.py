@@ -150,17 +150,28 @@ def test_a_plan_that_pays_for_a_larger_micro_batch_carries_the_doubt(pins, is_do
 
 
 @pytest.mark.parametrize(
-    ("ep", "training", "is_said"),
+    ("ep", "training", "said"),
     [
-        (8, {}, True),
-        (1, {}, False),
-        (8, {"router_imbalance": 1}, False),
-        (8, {"capacity_factor": 1}, False),
+        (8, {}, ["Routing is real"]),
+        (1, {}, []),
+        (8, {"router_imbalance": 1}, ["Routing is balanced"]),
+        (8, {"router_imbalance": 1.5}, ["1.5 times its share of routed"]),
+        (8, {"capacity_factor": 1}, []),
     ],
 )
-def test_a_plan_says_when_its_memory_allows_for_a_real_router(ep, training, is_said):
+def test_a_plan_says_which_routing_it_gives(ep, training, said):
     node, batch = {"profile": "hgx-h100", "nodes": 1}, {"seq_len": 4096, "global_batch": 64}
     plan = placer.evaluate(
         {"model": "qwen3-30b-a3b", "training": batch | training}, node, {"ep": ep}
     )
-    assert any("real router's peaks" in each for each in plan.assumptions) == is_said
+    phrases = ("Routing is real", "Routing is balanced", "1.5 times its share of routed")
+    assert [each for each in phrases if each in " ".join(plan.assumptions)] == said
+
+
+@pytest.mark.parametrize(
+    ("nodes", "batch", "is_doubted"), [(32, 256, True), (32, 16384, False), (4, 32, False)]
+)
+def test_a_plan_that_leans_on_wide_data_parallelism_says_so(nodes, batch, is_doubted):
+    job = {"model": "llama3-8b", "training": {"seq_len": 4096, "global_batch": batch}}
+    plan = placer.evaluate(job, {"profile": "hgx-h100", "nodes": nodes}, {"tp": 1})
+    assert any("data-parallel ranks" in each for each in plan.assumptions) == is_doubted

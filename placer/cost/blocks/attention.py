@@ -145,8 +145,9 @@ class Attention(Sublayer):
         keys = self._mean_keys(ops.training.attended_len)
         blocks = layout.cp if layout.cp_comm == "p2p" else 1
         forward_s = kernels.attention_s(2 * queries * keys * dims, 2 * keys / blocks, dims / 2)
-        gaps_s = 2 * blocks * kernels.gap_s
-        work = Work(forward_s + gaps_s, BACKWARD_OVER_FORWARD * forward_s + gaps_s)
+        each_s = 2 * blocks * kernels.gap_s
+        each_s += kernels.dropout_s(queries * keys) if ops.training.attention_dropout else 0
+        work = Work(forward_s + each_s, BACKWARD_OVER_FORWARD * forward_s + each_s)
         if layout.cp == 1:
             return work
         exchange = _ring if layout.cp_comm == "p2p" else _all_to_all

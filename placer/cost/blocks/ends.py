@@ -16,6 +16,14 @@ LOGIT_BYTES: dict[CrossEntropy, tuple[int, int]] = {
 """For each logit: the most that a loss kernel holds, and what it saves for the backward pass.
 Transformer Engine writes the gradient over the 16-bit logits. PyTorch makes an fp32 copy, which
 becomes the softmax in place. Compiled, that softmax is a second fp32 tensor."""
+LOSS_MOVED_BYTES: dict[CrossEntropy, tuple[int, int]] = {
+    "te": (6, 4),
+    "unfused": (38, 14),
+    "native": (18, 6),
+}
+"""For each logit, forward and backward. Transformer Engine reads twice, writes the gradient and
+later scales it. PyTorch's cast, max, subtraction, exponential, sum and division are a pass each, in
+fp32. Compiled, they are three."""
 
 
 def embedding_parameters(model: Model, vocab: int, seq_len: int, tp: int) -> Parameters:
@@ -84,13 +92,15 @@ def head(ops: Operations, predicting: Work, recomputed: bool = False) -> Work:
     `predicting`."""
     model, layout, kernels = ops.model, ops.layout, ops.kernels
     logits = ops.tokens * ops.vocab / layout.tp
-    loss_s = kernels.stream_s(4 * logits * kernels.tuning.loss_passes, kernels=4)
-    loss_s *= ops.software.slowed(kernels.tuning.elementwise_aging)
+    forward_s, backward_s = (
+        kernels.stream_s(moved_bytes * logits, kernels=4)
+        for moved_bytes in LOSS_MOVED_BYTES[ops.training.cross_entropy]
+    )
     sums = (ops.tp_transfer("all_reduce", 4 * ops.tokens).times(2),) if layout.tp > 1 else ()
     output = in_turn(
         ops.norm(ops.own_tokens * model.hidden),
         ops.column_linear(model.hidden, ops.vocab, narrow=False),
-        Work(loss_s, loss_s, 0.0, sums),
+        Work(forward_s, backward_s, 0.0, sums),
     )
     parts = [output]
     if model.mtp_layers:

@@ -1,6 +1,9 @@
 """The mixture of experts: the router, the dispatcher, the grouped GEMMs and the shared expert."""
 
+import functools
+import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, Self
 
 from placer.cost.blocks.mlp import Mlp, mlp_parameters, mlp_targets
@@ -15,6 +18,7 @@ from placer.spec.model import LayerTraits, Model, Moe
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules, divisors, misaligned, some_divisors
 from placer.spec.training import Lora, LoraTarget, Training
+from placer.spec.tuning import Tuning
 
 FUSED_DISPATCHERS = ("deepep", "hybridep")
 """Libraries, installed apart, that permute as they send, and send a token once to each GPU or
@@ -25,9 +29,17 @@ of Megatron's two release tests of Mixtral 8x7B, with two experts a GPU, imply 1
 LEAST_REAL_LOAD = 1.4
 """A router that has not yet learned to balance loads even a GPU with many experts so. The peaks of
 Moonlight, with 8 experts a GPU, and of Nemotron 3.5 Lightning, with 16, imply 1.3 to 1.9."""
+SPREAD_ODDS = 58 / 6
+"""The odds against a token's picking a given expert where `expert_load_spread` was measured. An
+expert that more of them pick varies less, as a binomial count does."""
 GROUPED_GEMM_STREAMS = 4
 DEEPEP_CHANNELS, DEEPEP_TOKEN_BYTES = 10, 2048
 """From DeepEP's `Config`: half of its 20 SMs, and a queued token's bytes beside its values."""
+DEEPEP_NVLINK_BYTES_PER_S = 300e9
+"""What its 20 SMs copy: 277 GB/s on H100 and 306 on B200, in aiconfigurator 095f58a's tables."""
+BIAS_MOVED_BYTES = 28, 40
+"""Forward and backward, for each value that an expert returns. `TEGroupedMLP._apply_bias` scales
+the bias by fp32 probabilities, adds, joins and casts in plain PyTorch, one expert at a time."""
 EXPERT_KEYS = ("ep", "etp", "dispatcher", "ep_overlap")
 
 RULES = Rules()
@@ -94,8 +106,8 @@ class Experts(Sublayer):
         return (self._shared, routed) if self._shared else (routed,)
 
     def work(self, ops: Operations) -> Work:
-        layout, training, moe = ops.layout, ops.training, self.moe
-        load = training.capacity_factor or (training.router_imbalance if layout.ep > 1 else 1)
+        layout, moe = ops.layout, self.moe
+        load = usual_load(ops.training, ops.kernels.tuning, moe, layout.ep)
         sent = ops.own_tokens * moe.top_k * load
         routed = _grouped_mlp(ops, moe, sent * layout.etp)
         routed = routed._replace(saved_bytes=routed.saved_bytes * _peak_load(ops, moe, load) / load)
@@ -112,14 +124,15 @@ class Experts(Sublayer):
         return work.recomputed(ops.hidden_bytes) if "moe" in layout.recompute_modules else work
 
     def host_us(self, ops: Operations) -> tuple[float, float]:
-        # Graphs need static shapes, so they never hold the experts' own kernels. Only padding
-        # spares reading the token counts.
+        # A layer's graph needs static shapes, so it holds the experts' own kernels only if they
+        # are padded. That also spares reading the token counts.
         kernels, padded = ops.kernels, ops.training.capacity_factor
         tuning, static = kernels.tuning, padded or ops.layout.dispatcher == "hybridep"
-        launch_us = tuning.host_router_us * (kernels.graphed_launches if static else 1)
-        launch_us += (
-            tuning.host_expert_us * kernels.cast_launches * self.moe.experts / ops.layout.ep
-        )
+        graphed, eager = kernels.graphed_launches, kernels.eager_launches
+        gemms = 1 if ops.training.fused_experts else self.moe.experts / ops.layout.ep
+        launch_us = tuning.host_router_us * (graphed if static else eager)
+        gemms_us = tuning.host_expert_us * gemms * (kernels.cast_launches + self.model.linear_bias)
+        launch_us += gemms_us * (graphed if padded else eager)
         launch_us *= ops.software.slowed(tuning.expert_aging)
         return launch_us, 0 if padded else tuning.host_sync_share * launch_us
 
@@ -160,10 +173,41 @@ def _grouped_mlp(ops: Operations, moe: Moe, rows: float) -> Work:
     up = ops.linear(rows / local, hidden, width * gated, local, name="linear_fc1")
     down = ops.linear(rows / local, width, hidden, local, name="linear_fc2")
     activation = ops.activation(rows * width)
+    if ops.training.fused_experts:
+        # Each is the epilogue of the GEMM before it, which writes its result already quantized.
+        up = up._replace(backward_s=up.backward_s - ops.kernels.cast_s(rows * width * gated))
+        down = down._replace(forward_s=down.forward_s - ops.kernels.cast_s(rows * width))
+        activation = Work(saved_bytes=activation.saved_bytes)
+    elif ops.model.linear_bias:
+        down = in_turn(down, ops.elementwise(*(each * rows * hidden for each in BIAS_MOVED_BYTES)))
     if "moe_act" in ops.layout.recompute_modules:
         activation = activation._replace(backward_s=activation.backward_s + activation.forward_s)
         down = down._replace(saved_bytes=0.0)
     return in_turn(up, activation, down)
+
+
+def usual_load(training: Training, tuning: Tuning, moe: Moe, ep: int) -> float:
+    """The routed tokens of the GPU that its group waits for, over an even share."""
+    if training.capacity_factor or ep == 1:
+        return training.capacity_factor or 1
+    if not training.real_routing:
+        return training.router_imbalance
+    # A GPU's experts average out each other's luck, and the group waits for its unluckiest GPU.
+    steadier = min(1.0, (moe.experts / moe.top_k - 1) / SPREAD_ODDS)
+    spread = tuning.expert_load_spread * math.sqrt(steadier * ep / moe.experts)
+    real = min(1 + spread * _largest_deviation(ep), _most_load(moe, ep))
+    return max(real, training.router_imbalance)
+
+
+@functools.cache
+def _largest_deviation(draws: int) -> float:
+    """The mean of the largest of so many standard normal draws, by Blom's formula."""
+    return NormalDist().inv_cdf((draws - 0.375) / (draws + 0.25))
+
+
+def _most_load(moe: Moe, ep: int) -> float:
+    """A token picks an expert at most once, which caps what a GPU can draw."""
+    return ep * min(moe.experts // ep, moe.top_k) / moe.top_k
 
 
 def _peak_load(ops: Operations, moe: Moe, load: float) -> float:
@@ -171,14 +215,8 @@ def _peak_load(ops: Operations, moe: Moe, load: float) -> float:
     ep, training = ops.layout.ep, ops.training
     if ep == 1 or training.capacity_factor:
         return load
-    local = moe.experts // ep
-    # A token picks an expert at most once, which caps what a GPU can draw.
-    most = ep * min(local, moe.top_k) / moe.top_k
-    real = (
-        min(most, max(LEAST_REAL_LOAD, 1 + (HOT_EXPERT_LOAD - 1) / local))
-        if training.real_routing
-        else 1
-    )
+    hot = max(LEAST_REAL_LOAD, 1 + (HOT_EXPERT_LOAD - 1) / (moe.experts // ep))
+    real = min(_most_load(moe, ep), hot) if training.real_routing else 1
     return max(load, real, ops.least_imbalance)
 
 
@@ -190,25 +228,35 @@ def _dispatch(ops: Operations, moe: Moe, sent: float) -> Work:
     own_bytes, routed_bytes = ops.own_tokens * token_bytes, sent * token_bytes
     passes = tuning.fused_permute_passes if fused else tuning.permute_passes
     passes *= ops.software.slowed(tuning.expert_aging)
-    moved_bytes = 2 * passes * (own_bytes + routed_bytes * layout.etp)
+    held_bytes = routed_bytes * layout.etp
+    if layout.dispatcher == "alltoall":
+        # What arrives is sorted by expert if there are several, and padded for narrow GEMMs.
+        copies = (moe.experts > layout.ep) + kernels.quantized
+        held_bytes = routed_bytes + 2 * copies * held_bytes
+    moved_bytes = 2 * passes * (own_bytes + held_bytes)
     if layout.dispatcher == "allgather":
         # The way back writes a row for every rank's tokens, though most are zeros.
         moved_bytes += passes * own_bytes * (layout.ep * layout.etp - 1)
     permute_s = kernels.stream_s(moved_bytes, kernels=4)
 
-    skew = tuning.collective_skew if ops.training.capacity_factor else tuning.dispatch_skew
+    skew = tuning.collective_skew
     transfers: list[Transfer] = []
     if layout.dispatcher == "allgather":
         routed_bytes = own_bytes * layout.ep
         if layout.ep > 1:
             transfers.append(Transfer("ep", "all_gather", routed_bytes, bursts=2, skew=skew))
     elif layout.ep > 1:
-        routing = Routing(moe.top_k, moe.groups or 1, moe.group_top_k or 1) if fused else EVERY_COPY
+        routing = _routing(moe, layout.dispatcher) if fused else EVERY_COPY
         transfers.append(Transfer("ep", "all_to_all", routed_bytes, 2, skew=skew, routing=routing))
     if layout.etp > 1:
         # A gather and a scatter, which cost the same.
         transfers.append(Transfer("etp", "all_gather", routed_bytes * layout.etp, 2, skew=skew))
     return Work(permute_s, permute_s, 0.0, tuple(transfers), tuple(transfers))
+
+
+def _routing(moe: Moe, dispatcher: str) -> Routing:
+    copied = DEEPEP_NVLINK_BYTES_PER_S if dispatcher == "deepep" else math.inf
+    return Routing(moe.top_k, moe.groups or 1, moe.group_top_k or 1, False, copied)
 
 
 @RULES.reading("ep")

@@ -112,11 +112,8 @@ def tp_overlap_lacks_mla(job: Job, layout: Layout, profile: Profile) -> str | No
 
 @RULES.reading("cp")
 def cp_divides_mla_positions(job: Job, layout: Layout, profile: Profile) -> str | None:
-    if (
-        job.model.mla is None
-        or job.model.position != "rope"
-        or _MLA_ROPE_POSITIONS % (2 * layout.cp) == 0
-    ):
+    # Megatron builds the table even in a model that uses no positions.
+    if job.model.mla is None or _MLA_ROPE_POSITIONS % (2 * layout.cp) == 0:
         return None
     return (
         f"MLA cannot cut its {_MLA_ROPE_POSITIONS} rotary positions into 2 x cp {layout.cp} "

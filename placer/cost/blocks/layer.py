@@ -102,19 +102,18 @@ def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
 
 
 def _behind_another_microbatch(ops: Operations, work: Work) -> Work:
-    """With EP overlap, a forward pass's all-to-alls run beside a backward pass, and the reverse."""
-    if not ops.layout.ep_overlap:
+    """With EP overlap, one microbatch's forward pass and another's backward take turns, each
+    computing while the other sends. Weight gradients are put off to even out the turns."""
+    both = work.forward_transfers + work.backward_transfers
+    turns = sum(transfer.bursts for transfer in both if transfer.group == "ep")
+    if not (ops.layout.ep_overlap and turns):
         return work
+    window_s = (work.forward_s + work.backward_s) / turns
 
-    def beside(transfers: tuple[Transfer, ...], compute_s: float) -> tuple[Transfer, ...]:
-        return tuple(
-            transfer._replace(window_s=compute_s / transfer.bursts)
-            if transfer.group == "ep"
-            else transfer
-            for transfer in transfers
-        )
+    def beside(transfers: tuple[Transfer, ...]) -> tuple[Transfer, ...]:
+        return tuple(t._replace(window_s=window_s) if t.group == "ep" else t for t in transfers)
 
     return work._replace(
-        forward_transfers=beside(work.forward_transfers, work.backward_s),
-        backward_transfers=beside(work.backward_transfers, work.forward_s),
+        forward_transfers=beside(work.forward_transfers),
+        backward_transfers=beside(work.backward_transfers),
     )

@@ -58,6 +58,9 @@ class _Settings(BaseModel):
     capacity_factor: PositiveFloat | None = None
     fp8_attention: bool | None = None
     cuda_graphs: bool | None = None
+    iteration_graph: bool | None = None
+    router_groups: PositiveInt | None = None
+    router_group_top_k: PositiveInt | None = None
     interleaved: bool | None = None
     stage_layers: tuple[NonNegativeInt, ...] | None = None
     recompute_layers: PositiveInt | None = None

@@ -21,6 +21,7 @@ SINCE = {
     "pretrain_hybrid.py": "0.18",
     "full recompute in a hybrid": "0.18",
     "sqrtsoftplus routing": "0.18",
+    "iteration_graph": "0.18",
     "fused sparse attention": "0.19",
     "MLA in a hybrid": "0.19",
     "compressed attention": "0.20",
@@ -41,7 +42,11 @@ def has(release: str, feature: str) -> bool:
 def lacking(job: Job) -> list[str]:
     """What the job needs and its release lacks."""
     training, release = job.training, job.megatron_release
-    modes = {"Muon": training.optimizer == "muon", "packed documents": training.document_len}
+    modes = {
+        "Muon": training.optimizer == "muon",
+        "packed documents": training.document_len,
+        "iteration_graph": training.iteration_graph,
+    }
     needed = [*_needed(job.model), *(mode for mode, is_used in modes.items() if is_used)]
     return [feature for feature in needed if not has(release, feature)]
 

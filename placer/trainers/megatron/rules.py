@@ -228,21 +228,35 @@ def ep_overlap_takes_one_mtp_layer(job: Job, layout: Layout, profile: Profile) -
     return None
 
 
+@RULES.reading("dispatcher", "etp")
+def iteration_graph_fuses_experts(job: Job, layout: Layout, profile: Profile) -> str | None:
+    if not (job.model.moe and job.training.fused_experts):
+        return None
+    if (job.training.precision, layout.dispatcher, layout.etp) == ("mxfp8", "hybridep", 1):
+        return None
+    return (
+        "iteration_graph holds experts only in mxfp8, with dispatcher hybridep and etp 1; use "
+        "those, with `libraries: [hybridep]` in cluster.yaml, or turn it off"
+    )
+
+
 @RULES.reading("recompute", "recompute_modules")
 def cuda_graphs_limit_recompute(job: Job, layout: Layout, profile: Profile) -> str | None:
     if not job.training.cuda_graphs:
         return None
-    if layout.recompute == "full":
+    whole = job.training.iteration_graph
+    if layout.recompute == "full" and not whole:
         return "cuda_graphs cannot run with recompute full; use selective, or turn them off"
     if job.megatron_release == "0.15" and {"core_attn", "mla_up_proj"} & {
         *layout.recompute_modules
     }:
         return "Megatron 0.15 cannot recompute attention inside cuda_graphs; choose other modules"
     # Graphs hold the MLP only in a dense model, and 0.15 leaves it out once anything is recomputed.
-    graphs_mlp = job.model.moe is None and job.megatron_release != "0.15"
+    graphs_mlp = whole or (job.model.moe is None and job.megatron_release != "0.15")
     for module, key, is_dropped in (
         ("core_attn", "attention_dropout", job.training.attention_dropout),
         ("mlp", "hidden_dropout", graphs_mlp and job.training.hidden_dropout),
+        ("moe", "hidden_dropout", whole and job.training.hidden_dropout),
     ):
         if is_dropped and module in layout.recompute_modules:
             return (

@@ -18,7 +18,7 @@ from placer.spec.sizing import ScalePoint
 from tests.helpers.measurements import nccl_test, statuses, verified
 
 MODEL = {"layers": 8, "hidden": 4096, "ffn_hidden": 8192, "heads": 32, "vocab": 32768}
-JOB = {"model": MODEL, "training": {"seq_len": 4096, "global_batch": 64}}
+JOB = {"model": MODEL, "training": {"seq_len": 4096, "global_batch": 64, "router_imbalance": 1}}
 ACTIVATION_BYTES = 2 * 4096 * 4096
 PINS = {
     **dict.fromkeys(("tp", "pp", "cp", "vpp", "micro_batch"), 1),

@@ -123,6 +123,7 @@ def test_the_logged_run_is_then_predicted_as_logged(tmp_path, step_s):
 def runs_off_by(folder, *factors):
     """Runs of one job that took so many times the predicted step."""
     row = SHAPE | JOB["training"] | {"gpus": 8, "gpu": "h100", "dp_overlap": True}
+    row["cross_entropy"] = "native"
     step_s = placer.evaluate(JOB, H100, nodes=1).estimate.step_s
     with (path := folder / "runs.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, [*row, "step_s"])

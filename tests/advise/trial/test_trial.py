@@ -62,7 +62,7 @@ def test_the_job_has_time_for_every_run_to_hang(written):
 
 
 def test_the_segment_that_is_asked_for_serves_every_candidate(tmp_path):
-    moe = {"experts": 16, "top_k": 2, "expert_ffn_hidden": 4096}
+    moe = {"experts": 64, "top_k": 2, "expert_ffn_hidden": 4096}
     trial = write_trial(tmp_path, INTERLEAVED_RACKS, MODEL | {"moe": moe}, nodes=8, candidates=6)
     options = sbatch_options((tmp_path / "trial.sbatch").read_text())
     (asked,) = (int(each.partition("=")[2]) for each in options if "--segment" in each)

@@ -165,7 +165,9 @@ def bucket_parameters(run: Run) -> int:
 
 
 def graphed_modules(run: Run) -> tuple[str, ...]:
-    """As much of a layer as has static shapes: routed tokens do not."""
+    """As much of a layer as has static shapes: routed tokens do only if padded."""
+    if run.training.iteration_graph:
+        return ()
     return _graphed_in_transformer(run) + ("mamba",) * bool(run.model.mamba)
 
 
@@ -177,6 +179,8 @@ def _graphed_in_transformer(run: Run) -> tuple[str, ...]:
         return ("attn",)
     if layout.dispatcher == "allgather":
         return ("attn", "moe_router")
+    if run.training.capacity_factor and not layout.ep_overlap:
+        return ("attn", "moe")
     return ("attn", "moe_router", "moe_preprocess")
 
 

@@ -23,6 +23,9 @@ def megatron_env(job: Job, layout: Layout, cluster: Cluster) -> list[EnvVar]:
         variables.append(EnvVar("UB_SKIPMC", "1", why))
     if layout.dispatcher == "hybridep":
         variables += _hybridep(layout, profile)
+    if job.model.moe and job.training.fused_experts:
+        why = "Transformer Engine fuses the experts' MLP only when asked."
+        variables.append(EnvVar("NVTE_CUTEDSL_FUSED_GROUPED_MLP", "1", why))
     if job.training.cuda_graphs:
         why = "Buffers that NCCL registers in a CUDA graph fault under expandable segments."
         expandable = "expandable_segments:True" in job.launch.env.get("PYTORCH_CUDA_ALLOC_CONF", "")

@@ -30,6 +30,10 @@ def _fsdp(run: Run) -> bool:
     return run.layout.sharding == "fsdp"
 
 
+def _fuses_experts(run: Run) -> bool:
+    return run.model.moe is not None and run.training.fused_experts
+
+
 def _old(run: Run) -> bool:
     return run.release == "0.15"
 
@@ -282,9 +286,23 @@ _KERNELS = [
          when=lambda run: run.training.cross_entropy != "unfused",
          harmless=lambda run, own: own == ["te"]),
     Flag("--cuda-graph-impl", "training.cuda_graphs", "model.cuda_graph_impl",
-         spelled={True: "transformer_engine"}, default="none"),
+         spelled={True: "transformer_engine"}, default="none",
+         instead=lambda run: "full_iteration" if run.training.iteration_graph else None),
     Flag("--cuda-graph-modules", derived.graphed_modules, "model.cuda_graph_modules",
-         when=lambda run: run.training.cuda_graphs and not _old(run)),
+         when=lambda run: run.training.cuda_graphs and not _old(run),
+         field_value=lambda run: list(derived.graphed_modules(run))),
+    # The check reads the loss back to the host, which a graph cannot do.
+    Flag("--no-check-for-nan-in-loss-and-grad", OFF,
+         "rerun_state_machine.check_for_nan_in_loss ddp.check_for_nan_in_grad", negated=True,
+         when=lambda run: run.training.iteration_graph),
+    Flag("--use-transformer-engine-op-fuser", ON, "model.use_transformer_engine_op_fuser",
+         when=_fuses_experts),
+    # These three are the values of Megatron-Bridge's benchmarks.
+    Flag("--moe-mlp-glu-interleave-size", always(32), "model.moe_mlp_glu_interleave_size",
+         when=lambda run: _fuses_experts(run) and run.model.gated_mlp),
+    Flag("--moe-expert-rank-capacity-factor", always(1.5), "model.moe_expert_rank_capacity_factor",
+         when=_fuses_experts, replaceable=True),
+    Flag("--moe-paged-stash", ON, "model.moe_paged_stash", when=_fuses_experts),
     Flag("--cuda-graph-scope", derived.graphed_scope, "model.cuda_graph_scope",
          when=lambda run: run.training.cuda_graphs and _old(run)),
     Flag("--te-rng-tracker", ON, "model.use_te_rng_tracker rng.te_rng_tracker",

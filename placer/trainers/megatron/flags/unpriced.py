@@ -28,6 +28,10 @@ _KEYED = {
     ),
     r"sft": ("packed documents", "training.document_len"),
     r"lora(-.*)?|target-modules": ("LoRA", "training.lora"),
+    r"moe-paged-stash.*|moe-expert-rank-capacity-factor": (
+        "experts in a graph of the whole iteration",
+        "training.iteration_graph",
+    ),
     r"muon-.*": ("the Muon optimizer", "training.optimizer"),
     r"optimizer-(cpu-offload|offload-fraction)|overlap-cpu-optimizer-d2h-h2d": (
         "optimizer offload",
@@ -43,6 +47,7 @@ _TUNING = {
     r"csa-compress-(ratios|rotary-base)": "model.compressed_attention",
     r"mhc-(sinkhorn-iterations|init-gating-factor|fused-backend)": "model.residual_streams",
     r"sft": "training.document_len",
+    r"moe-paged-stash.*|moe-expert-rank-capacity-factor": "training.iteration_graph",
     r"muon-(?!tp-mode|num-ns-steps).*": "training.optimizer",
     r"use-torch-optimizer-for-cpu-offload": "training.optimizer_offload",
 }
@@ -58,7 +63,7 @@ _OTHER_JOBS = {
     r"yaml-cfg|spec": "a model that is described outside the flags",
     r"use-varlen-dataset|sequence-packing-.*|hybrid-context-parallel": "microbatches of many sizes",
     r"freeze-.*": "frozen weights",
-    r"(?!.*checkpoint).*offload.*|cpu-optimizer|moe-paged-stash": "offloading",
+    r"(?!.*checkpoint).*offload.*|cpu-optimizer": "offloading",
     r"distribute-saved-activations|defer-embedding-wgrad-compute": "other saved activations",
     r"(expert-)?outer-dp-sharding-strategy|expert-(num-distributed-optimizer|data-parallel-shard).*"
     r"|enable-full-sharding-in-hsdp": "another sharding",

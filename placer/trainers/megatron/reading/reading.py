@@ -144,6 +144,9 @@ def _training_keys(given: Given) -> dict[str, Any]:
         keys["cross_entropy"] = given.one_of("--cross-entropy-fusion-impl", kernels) or "native"
     if given.has("--enable-cuda-graph", "--external-cuda-graph"):
         keys["cuda_graphs"] = True
+    graphed = ("--cuda-graph-impl", "--cuda-graph-modules", "--cuda-graph-scope")
+    if keys.get("cuda_graphs") and any("full_iteration" in given.flags.get(f, ()) for f in graphed):
+        keys["iteration_graph"] = True
     if given.text("--transformer-impl") == "local" and not given.has("--use-flash-attn"):
         keys["fused_attention"] = False
     return keys | mode_keys(given, keys)
