@@ -50,12 +50,12 @@ def trials(runs: list[Timed], exact: bool = False) -> list[Trial]:
 
 def _with_source_left_out() -> list[tuple[Run, Timed]]:
     from scripts.refit.steps import with_shipped_links
+    from scripts.refit.tables import fitted_rows, is_in
 
-    rows = [(run, case_of(run)) for run in read_runs(RUNS) if isinstance(run, Run)]
     return [
         (run, Timed(run.id, case, run.step_s))
-        for run, case in with_shipped_links(rows).held_out_cases(lambda run: run.source)
-        if run.step_s and run.grade == "core"
+        for run, case in with_shipped_links(fitted_rows()).held_out_cases(lambda run: run.source)
+        if run.step_s and run.grade == "core" and is_in(run, RUNS.name)
     ]
 
 

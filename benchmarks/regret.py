@@ -1,7 +1,7 @@
 """How much slower our choices ran than the best of each sweep: `python -m benchmarks.regret`.
 
-It takes a table of runs, by default measured/runs.csv. With `--held-out`, each family is predicted
-from a fit to the others, which takes a few minutes. It prints rows of the table in docs/trial.md.
+It takes a table of runs, by default measured/runs.csv. With `--held-out`, each of its families is
+predicted from a fit to the others, which takes a few minutes. It prints rows of the table in docs/trial.md.
 """
 
 import sys
@@ -41,8 +41,10 @@ def main() -> None:
     rows = [(run, case_of(run)) for run in read_runs(table) if isinstance(run, Run)]
     if "--held-out" in sys.argv:
         from scripts.refit.steps import with_shipped_links
+        from scripts.refit.tables import fitted_rows, is_in
 
-        rows = with_shipped_links(rows).held_out_cases()
+        every = with_shipped_links(fitted_rows()).held_out_cases()
+        rows = [(run, case) for run, case in every if is_in(run, RUNS.name)]
     sweeps = defaultdict(list)
     for run, case in rows:
         if run.sweep and run.step_s:

@@ -26,25 +26,25 @@ tuning:
   tcp_step_us: 55.31
   low_latency_share: 0.3957
   bulk_step_factor: 3.034
-  gemm_efficiency: 0.7429
-  fp8_efficiency: 0.6865
-  fp4_efficiency: 0.6042
-  attention_efficiency: 0.5939
-  gemm_ramp_depth: 244.4
+  gemm_efficiency: 0.744
+  fp8_efficiency: 0.6882
+  fp4_efficiency: 0.6038
+  attention_efficiency: 0.5779
+  gemm_ramp_depth: 253.3
   elementwise_passes: 1
-  ungated_passes: 2.042
-  block_cast_passes: 1.929
-  host_layer_us: 1427
-  host_router_us: 2837
-  host_expert_us: 133
-  host_overlap_share: 0.09819
-  host_cast_share: 0.4
-  host_sync_share: 0.4524
-  step_overhead_ms: 7.172
-  attention_aging: 0.03732
-  elementwise_aging: 0.04318
-  host_aging: 0.09219
-  checkpoint_aging_us: 403.3
-  tp_interference: 0.2526
-  ep_interference: 0.3063
-  collective_skew: 1.052
+  ungated_passes: 2.022
+  block_cast_passes: 2.088
+  host_layer_us: 1407
+  host_router_us: 2867
+  host_expert_us: 131.5
+  host_overlap_share: 0.1008
+  host_cast_share: 0.4078
+  host_sync_share: 0.4441
+  step_overhead_ms: 7.521
+  attention_aging: 0.04015
+  elementwise_aging: 0.04437
+  host_aging: 0.09391
+  checkpoint_aging_us: 403.5
+  tp_interference: 0.2491
+  ep_interference: 0.3054
+  collective_skew: 1.048

@@ -52,7 +52,7 @@ tuning:
   nvls_efficiency: 0.7869
   collective_launch_us: 9.024
   bulk_launch_us: 15.49
-  gemm_efficiency: 0.5125
-  attention_efficiency: 0.4215
-  fp8_efficiency: 0.6127
-  fp4_efficiency: 0.6011
+  gemm_efficiency: 0.5016
+  attention_efficiency: 0.4581
+  fp8_efficiency: 0.6052
+  fp4_efficiency: 0.591

@@ -20,7 +20,7 @@ sources:
   fabric.nic_speed: ai-dynamo/aiconfigurator 095f58a, systems/; Azure lists 400 Gb/s for its GB300
 tuning:
   # The rest is written by `python -m scripts.refit`, from measured/.
-  gemm_efficiency: 0.6313
-  attention_efficiency: 0.5305
-  fp8_efficiency: 0.7304
-  fp4_efficiency: 0.4966
+  gemm_efficiency: 0.6176
+  attention_efficiency: 0.5756
+  fp8_efficiency: 0.7241
+  fp4_efficiency: 0.489

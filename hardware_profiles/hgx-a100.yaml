@@ -32,5 +32,5 @@ tuning:
   nvls_efficiency: 0.9532
   collective_launch_us: 11.22
   bulk_launch_us: 25.28
-  gemm_efficiency: 0.7753
-  attention_efficiency: 0.6199
+  gemm_efficiency: 0.776
+  attention_efficiency: 0.6029

@@ -32,7 +32,7 @@ tuning:
   nvls_efficiency: 0.7869
   collective_launch_us: 9.18
   bulk_launch_us: 18.74
-  gemm_efficiency: 0.4882
-  attention_efficiency: 0.4031
-  fp8_efficiency: 0.5909
-  fp4_efficiency: 0.5492
+  gemm_efficiency: 0.479
+  attention_efficiency: 0.4412
+  fp8_efficiency: 0.5842
+  fp4_efficiency: 0.5397

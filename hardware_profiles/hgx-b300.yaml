@@ -22,7 +22,7 @@ sources:
   fabric.nic_speed: a DGX B300, in stas00/ml-engineering 744d01e, network/
 tuning:
   # The rest is written by `python -m scripts.refit`, from measured/.
-  gemm_efficiency: 0.5055
-  attention_efficiency: 0.4252
-  fp8_efficiency: 0.6307
-  fp4_efficiency: 0.4312
+  gemm_efficiency: 0.4941
+  attention_efficiency: 0.4622
+  fp8_efficiency: 0.6225
+  fp4_efficiency: 0.4235

@@ -30,6 +30,6 @@ tuning:
   nvls_efficiency: 1.001
   collective_launch_us: 5.097
   bulk_launch_us: 18.18
-  gemm_efficiency: 0.7318
-  attention_efficiency: 0.5926
-  fp8_efficiency: 0.6818
+  gemm_efficiency: 0.7341
+  attention_efficiency: 0.5797
+  fp8_efficiency: 0.6853

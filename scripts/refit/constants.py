@@ -45,7 +45,7 @@ FOLLOWER_SPREAD = 0.04
 
 
 class Measured(NamedTuple):
-    """What timed GEMMs say of a GPU's share of its peak, alone or `over` another GPU's share."""
+    """What timed kernels say of a GPU's share of its peak, alone or `over` another GPU's share."""
 
     share: float
     over: str | None = None
@@ -54,6 +54,7 @@ class Measured(NamedTuple):
 MEASURED = {
     ("hgx-b200", "gemm_efficiency"): Measured(0.50),
     ("hgx-b200", "fp8_efficiency"): Measured(0.56),
+    ("hgx-b200", "attention_efficiency"): Measured(0.45),
     ("hgx-b300", "gemm_efficiency"): Measured(1485 / 1471, "hgx-b200"),
     ("hgx-b300", "fp8_efficiency"): Measured(2492 / 2374, "hgx-b200"),
     ("hgx-b300", "fp4_efficiency"): Measured(4257 / 14000 / (3525 / 9000), "hgx-b200"),
@@ -63,7 +64,7 @@ MEASURED = {
 }
 """These replace the expectations above. The first is from the long GEMMs of MooreThreads/SimuMax
 4dcaae5, which reach 0.48 where short ones reach 0.62. The rest are from the median TFLOP/s of large
-GEMMs in ai-dynamo/aiconfigurator 095f58a. The two shares have `gemm_ramp_depth` taken out."""
+GEMMs and of attention in ai-dynamo/aiconfigurator 095f58a. The shares have the ramps taken out."""
 MEASURED_SPREAD = 0.04
 
 SOURCED = (

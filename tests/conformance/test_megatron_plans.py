@@ -128,6 +128,8 @@ def checked():
     rng = random.Random(1)
     trials = [varied(random.Random(seed), legal_trial(rng)) for seed in range(200)]
     trials += [of_kind(rng, kind) for kind in TRAINED * 9]
+    nets = (of_kind(rng, "gated_delta_net") for _ in itertools.count())
+    trials += itertools.islice((each for each in nets if not is_hybrid(each.job.model)), 8)
     for keys in ({"iteration_graph": True, "capacity_factor": None}, {"capacity_factor": 1.0}) * 8:
         trials.append(with_graphed_experts(rng, **keys))
     trials += [solved(rng, kind) for kind in TRAINED]

@@ -64,6 +64,7 @@ STRICTER = {
     "bf16-optimizer-needs-sharding": LATER,
     "sparse-recompute-needs-16-bits": FORWARD,
     "compressed-cp-needs-packing": FORWARD,
+    "tp-and-cp-divide-delta-heads": FORWARD + " (cp under KDA)",
     "offload-needs-sharding": LATER,
     "fsdp-initializes-every-block": LATER,
     "fsdp-lacks-offload": IGNORED,
