@@ -1,14 +1,12 @@
 """A plan in Megatron's words: flags, config fields and environment variables."""
 
-from typing import Any
-
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
+from placer.trainers.megatron.flags.config import megatron_config
 from placer.trainers.megatron.flags.details import lacking_details
 from placer.trainers.megatron.flags.env import megatron_env
-from placer.trainers.megatron.flags.extras import by_name, check_extras, own_bucket_parameters
-from placer.trainers.megatron.flags.flag import Run
+from placer.trainers.megatron.flags.extras import by_name, check_extras, run_of
 from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.flags.unpriced import small_changes
 from placer.trainers.megatron.program import PACKING_FLAGS
@@ -31,7 +29,7 @@ _NEAREST_ACTIVATION = {
 
 def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
     """Megatron-LM's command line for a legal layout, and then the user's own flags."""
-    run = _run(job, layout, cluster)
+    run = run_of(job, layout, cluster)
     check_extras(run, job.launch.megatron_args)
     args: list[str] = []
     for flag in FLAGS:
@@ -47,29 +45,6 @@ def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
             is_dashed = words and words[0].startswith("-")
             args += [f"{flag.name}={words[0]}"] if is_dashed else [flag.name, *words]
     return [*args, *job.launch.megatron_args]
-
-
-def megatron_config(job: Job, layout: Layout, cluster: Cluster) -> dict[str, dict[str, Any]]:
-    """The same settings in Megatron-Bridge's sections. What is off is stated, since these fields
-    are laid over a recipe that may have it on."""
-    run = _run(job, layout, cluster)
-    config: dict[str, dict[str, Any]] = {}
-    for flag in FLAGS:
-        if not flag.applies(run):
-            continue
-        value = flag.value(run) if flag.field_value is None else flag.field_value(run)
-        for path in flag.fields.split():
-            section, field = path.split(".")
-            listed = (list(value) or None) if isinstance(value, tuple) else value
-            config.setdefault(section, {})[field] = listed
-    if job.training.optimizer_dtype == "bf16" and not job.training.quantized:
-        # Bridge names tensorwise even without fp8, and Megatron then keeps whole master weights.
-        recipe = "delayed" if job.training.param_remainders else "tensorwise"
-        for section in ("model", "optimizer", "mixed_precision"):
-            config[section]["fp8_recipe"] = recipe
-    if layout.dp_overlap and (size := own_bucket_parameters(job.launch.megatron_args)):
-        config["comm_overlap"]["bucket_size"] = size
-    return config
 
 
 def megatron_caveats(job: Job) -> list[str]:
@@ -112,8 +87,3 @@ def megatron_refusals(job: Job) -> list[str]:
         "Megatron-LM refuses the te cross-entropy from 0.18.2 on, as unstable, so these flags will "
         "not start it. Run megatron.yaml under Megatron-Bridge, or solve with native or unfused."
     ]
-
-
-def _run(job: Job, layout: Layout, cluster: Cluster) -> Run:
-    own = by_name(job.launch.megatron_args)
-    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp, own)

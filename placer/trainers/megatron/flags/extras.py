@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 
 from placer.errors import InputError
+from placer.spec.cluster import Cluster
+from placer.spec.job import Job
+from placer.spec.layout import Layout
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.flags.unpriced import other_job
@@ -75,3 +78,8 @@ def _contradiction(flag: Flag, run: Run, given: str) -> str:
     keyed = isinstance(flag.source, str) and "." in flag.source
     instead = f", and set {flag.source} instead" if keyed else ""
     return f"launch.megatron_args has {given}, but the plan {plan}; remove it{instead}"
+
+
+def run_of(job: Job, layout: Layout, cluster: Cluster) -> Run:
+    own = by_name(job.launch.megatron_args)
+    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp, own)
