@@ -1,7 +1,8 @@
 """How much slower our choices ran than the best of each sweep: `python -m benchmarks.regret`.
 
 It takes a table of runs, by default measured/runs.csv. With `--held-out`, each of its families is
-predicted from a fit to the others, which takes a few minutes. It prints rows of the table in docs/trial.md.
+predicted from a fit to the others, which takes a few minutes. It prints rows of the table in
+docs/trial.md.
 """
 
 import sys
