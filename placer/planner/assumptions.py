@@ -13,13 +13,13 @@ from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
 from placer.spec.estimate import Estimate
-from placer.spec.job import Job
+from placer.spec.job import RELEASES, Job
 from placer.spec.training import NEWEST_SOFTWARE_YEAR, Lora, LoraTarget
 from placer.spec.tuning import SCALES
 from placer.trainers import violations
 from placer.trainers.megatron.flags import megatron_caveats, megatron_refusals
 from placer.trainers.megatron.program import obstacles
-from placer.trainers.megatron.releases import lacking
+from placer.trainers.megatron.releases import KNOWN, lacking
 
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
@@ -138,6 +138,11 @@ def _measured_or_default(placed: Placed) -> str:
 
 def _about_release(placed: Placed) -> Iterator[str]:
     cost, layout = placed.candidate.cost, placed.candidate.workload.layout
+    if (release := cost.job.megatron_release) not in KNOWN:
+        yield (
+            f"Megatron Core {release} is newer than placer knows, so the rules and flags are those "
+            f"of {RELEASES[-1]}; test them with `placer trial`."
+        )
     older = cost.job.model_copy(update={"megatron_release": "0.15"})
     if cost.job != older and not lacking(older) and violations(older, layout, cost.profile):
         yield (

@@ -19,7 +19,7 @@ from placer.importers.files.presets import preset_names
 from placer.importers.files.profiles import profile_dir, profile_names
 from placer.importers.files.yaml_file import read_mapping
 from placer.spec.cluster import LIMITED, Cluster, Fabric
-from placer.spec.job import Job
+from placer.spec.job import RELEASE_TEXT, RELEASES, Job
 from placer.spec.layout import Layout
 from placer.spec.pins import Pins
 from placer.spec.profile import Profile
@@ -110,9 +110,9 @@ def _job() -> Schema:
     _may_build_on(sections["Model"], sections, "preset", base)
     template = _text("The path to a Jinja template, from this file's folder.")
     sections["Launch"]["properties"]["template_file"] = template
-    series = keys["megatron_release"]["anyOf"][0]["enum"]
-    patch = {"type": "string", "pattern": rf"^({'|'.join(map(re.escape, series))})\."}
-    keys["megatron_release"]["anyOf"] += [{"enum": list(map(float, series))}, patch]
+    text = {"type": "string", "pattern": RELEASE_TEXT, "examples": list(RELEASES)}
+    number = {"type": "number", "minimum": float(RELEASES[0]), "exclusiveMaximum": 10}
+    keys["megatron_release"]["anyOf"][:1] = [text, number]
     del sections["Training"]["required"]  # Flags may give these keys.
     return schema | {"required": ["model"]}
 

@@ -1,11 +1,39 @@
 """The release of Megatron that first had each thing, from its tags and wheels."""
 
 import functools
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from placer.spec.job import Job
+from placer.spec.job import RELEASES, Job
 from placer.spec.model import Model
 from placer.trainers.megatron.hybrids import is_hybrid, symbols
+
+
+@dataclass(frozen=True)
+class Releases:
+    """The releases that a flag or a rule holds for, with both ends: `"0.18.2" in Releases(...)`.
+
+    Without a patch number, `since` is a series' first release; `until`, and the release that is
+    asked about, are its last.
+    """
+
+    since: str = RELEASES[0]
+    until: str | None = None
+    """None for what still holds in the newest release, and so is taken to hold in later ones."""
+
+    def __contains__(self, release: str) -> bool:
+        asked = _number(release)
+        return asked >= _number(self.since, 0) and not (self.until and asked > _number(self.until))
+
+    def __str__(self) -> str:
+        if self.until is None:
+            return f"{self.since} and later"
+        return self.since if self.since == self.until else f"{self.since} to {self.until}"
+
+
+EVERY_RELEASE = Releases()
+KNOWN = Releases(until=RELEASES[-1])
 
 SINCE = {
     "gated attention": "0.16",
@@ -36,7 +64,7 @@ _IN_A_HYBRID = {"E": "experts", "G": "a gated delta net", "+": "MLA"}
 
 
 def has(release: str, feature: str) -> bool:
-    return _number(release) >= _number(SINCE[feature])
+    return release in Releases(SINCE[feature])
 
 
 def lacking(job: Job) -> list[str]:
@@ -80,5 +108,6 @@ def _needed(model: Model) -> Iterator[str]:
     yield from (feature for feature, is_used in features.items() if is_used)
 
 
-def _number(release: str) -> tuple[int, ...]:
-    return tuple(map(int, release.split(".")))
+@functools.lru_cache(maxsize=64)
+def _number(release: str, patch: float = math.inf) -> tuple[float, ...]:
+    return (*map(int, release.split(".")), patch)[:3]

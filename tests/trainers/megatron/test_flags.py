@@ -111,11 +111,6 @@ def test_the_older_release_gets_none_of_the_newer_flags():
     assert {"--moe-enable-deepep", "--cuda-graph-scope"} <= used("0.15")
 
 
-@pytest.mark.parametrize("written", [0.15, "0.15", "0.15.3"])
-def test_a_release_may_be_a_number_or_a_patch_release(written):
-    assert planned(job={"megatron_release": written}).job.megatron_release == "0.15"
-
-
 def test_each_flag_and_field_has_one_row():
     names = [flag.name for flag in FLAGS if flag.name]
     names += [field for flag in FLAGS for field in flag.fields.split()]
