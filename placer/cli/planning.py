@@ -124,9 +124,17 @@ def place(
         streams.print_text("".join(f"{host}\n" for host in hosts))
 
 
+@with_layout_flags
 def replan(
     plan: PlanFile,
-    exclude: Annotated[list[str], option("HOSTLIST", "The nodes to do without; may be repeated.")],
+    *,
+    layout: dict[str, Any],
+    exclude: Annotated[
+        list[str] | None, option("HOSTLIST", "The nodes to do without; may be repeated.")
+    ] = None,
+    global_batch: Annotated[
+        str | None, option("SEQUENCES", "Sequences in an optimizer step; the plan's by default.")
+    ] = None,
     headroom: Annotated[
         str | None, option("SHARE", "As for solve; the plan's own by default.")
     ] = None,
@@ -134,13 +142,21 @@ def replan(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Plan the same run again without some nodes.
+    """Plan the same run again: without some nodes, with other pins, or at another batch.
 
-    With spare nodes it keeps the layout and moves few nodes. Without, it keeps the global batch,
-    and says whether the checkpoint must be resharded.
+    With spare nodes it keeps the layout and moves few nodes. Without, it changes little, and says
+    whether the checkpoint must be resharded. A layout flag pins a choice, as in solve.
     """
+    if not (exclude or layout or global_batch):
+        raise placer.InputError("nothing is to change; give --exclude, --global-batch or a pin")
     with show_progress("reading the plan") as progress:
         new = placer.replan(
-            plan, exclude, headroom=headroom, time_limit=time_limit, progress=progress
+            plan,
+            exclude or (),
+            layout=layout,
+            global_batch=global_batch,
+            headroom=headroom,
+            time_limit=time_limit,
+            progress=progress,
         )
     deliver(new, out, as_json)

@@ -1,7 +1,8 @@
-"""Plan the same run again without some nodes."""
+"""Plan the same run again: without some nodes, with other pins, or at another batch."""
 
 from placer.errors import NoPlanError
 from placer.fabric.network import Network
+from placer.importers.files.job import load_pins
 from placer.importers.files.text import PathLike
 from placer.planner import inputs
 from placer.planner.plan import Plan, PlanSource, as_plan
@@ -14,22 +15,27 @@ from placer.search.placement.search import Progress, improve
 from placer.search.solver import Solution
 from placer.spec import hostlist
 from placer.spec.cluster import Cluster
+from placer.spec.pins import Pins
 from placer.spec.plan import Change, PlanData
+from placer.trainers import violations
 
 
 def replan(
     plan: PlanSource,
-    exclude: inputs.HostsSource,
+    exclude: inputs.HostsSource = (),
     *,
+    layout: inputs.LayoutSource = None,
+    global_batch: int | str | None = None,
     headroom: float | str | None = None,
     time_limit: float | None = None,
     out: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Plan:
-    """A plan that resumes the run without these nodes, at the same global batch.
+    """A plan that resumes the run without these nodes, by default at the same global batch.
 
     With spares it keeps the layout and moves the fewest nodes. Without, it prefers to change only
-    DP, with the plan's own `headroom` unless another is given. `change` says what was done.
+    DP, with the plan's own `headroom` unless another is given. The pins of `layout` always hold,
+    and win over the plan's. `change` says what was done.
     Raises `NoPlanError` if nothing fits on the nodes left.
     """
     old = as_plan(plan)
@@ -38,9 +44,19 @@ def replan(
     dead = {host for each in lists for host in inputs.known_hosts([each], old.cluster, "--exclude")}
     cluster, notes = _without(old, dead)
     share = inputs.read_headroom(headroom, old.solver.headroom if old.solver else None)
-    run = Run(old.job, Network(cluster), Clock(time_limit), progress, share)
+    job, asked = inputs.pinned_job(old.job, layout, None, global_batch), load_pins(layout)
+    run = Run(job, Network(cluster), Clock(time_limit), progress, share)
     with run.clock.catching_interrupt():
-        new, more = _with_spares(old, run) or shrink(old, run)
+        if ruled_out := _why_not_kept(old, run, asked):
+            new, more = shrink(old, run, asked, ruled_out)
+        else:
+            new, more = _with_spares(old, run) or shrink(old, run, asked)
+    if (batch := job.training.global_batch) != old.job.training.global_batch:
+        notes.append(
+            f"global_batch goes from {old.job.training.global_batch} to {batch}, which changes the "
+            "training. Megatron keeps its schedule in samples: if yours is given in iterations, "
+            "rescale them, and resume with --override-opt-param-scheduler."
+        )
     keys = [key for key, value in new.layout if value != getattr(old.layout, key)]
     change = Change(
         moved_nodes=len(set(enumerate(new.hosts)) - set(enumerate(old.hosts))),
@@ -68,6 +84,18 @@ def _without(old: PlanData, dead: set[str]) -> tuple[Cluster, list[str]]:
         )
     exclude = tuple(node for node in cluster.nodes if node in excluded)
     return cluster.model_copy(update={"exclude": exclude}), notes
+
+
+def _why_not_kept(old: PlanData, run: Run, asked: Pins) -> str | None:
+    if keys := asked.broken_by(old.layout):
+        return f"The old layout does not meet the pins on {', '.join(keys)}."
+    job, cost = run.cost.job, run.cost.with_headroom(0.0)
+    if (batch := job.training.global_batch) == old.job.training.global_batch:
+        return None
+    if broken := violations(job, old.layout, cost.profile):
+        return f"The old layout is illegal at global_batch {batch}: {broken[0][1].split(';')[0]}."
+    # With more microbatches, a pipeline may hold more of them at once.
+    return None if cost.fits(old.layout) else f"The old layout does not fit global_batch {batch}."
 
 
 def _with_spares(old: PlanData, run: Run) -> tuple[Plan, list[str]] | None:

@@ -1,4 +1,4 @@
-"""The best plan for a run that has lost nodes and has no spares."""
+"""The best plan for a run that cannot keep its layout."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from placer.errors import NoPlanError
 from placer.planner.plan import Plan
 from placer.planner.solve import DEFAULT_TOP, Run
+from placer.search.layout.space import Sizes
 from placer.search.solver import Solution
 from placer.spec.job import Job
 from placer.spec.layout import Layout
@@ -41,52 +42,68 @@ class _Option(NamedTuple):
         return f"{degrees} on {nodes} node{'s' * (nodes > 1)}, at {self.step_s:.4g} s a step"
 
 
-def shrink(old: PlanData, run: Run) -> tuple[Plan, list[str]]:
-    """The plan, and sentences on what was weighed."""
-    options = _options(old, run)
+def shrink(
+    old: PlanData, run: Run, asked: Pins, ruled_out: str | None = None
+) -> tuple[Plan, list[str]]:
+    """The plan, and sentences on what was weighed. `ruled_out` says why the old layout cannot be
+    kept, if it is not for lack of nodes."""
+    sizes = run.any_size()
+    if ruled_out and not asked.dp and old.layout.gpus < sizes.most:
+        # Spare nodes stand in for lost ones, and do not grow the job unasked.
+        sizes = sizes._replace(least=min(sizes.least, old.layout.gpus), most=old.layout.gpus)
+        sizes = Sizes.exactly(sizes.most) if sizes.least == sizes.most else sizes
+    options = _options(old, run, asked, sizes)
     fastest = min(options, key=lambda option: option.step_s)
     chosen = next(o for o in options if fastest.step_s >= o.step_s * (1 - WORTH_A_CHANGE))
     bound_s = min(option.solution.bound_s for option in options)
     plan = chosen.run.plan(chosen.solution._replace(bound_s=bound_s))
-    pins = old.job.layout
-    broken = [key for key, allowed in pins if not _allows(allowed, key, chosen.layout)]
-    job = old.job.model_copy(update={"layout": _dropped(pins, broken)})
+    broken = run.cost.job.layout.broken_by(chosen.layout)
+    job = _with_pins(run.cost.job, _dropped(run.cost.job.layout, broken))
     kept = _bucket_flags(old, chosen.layout)
     launch = job.launch.model_copy(update={"megatron_args": (*job.launch.megatron_args, *kept)})
     job = job.model_copy(update={"launch": launch})
     notes = [
-        _shortage(old, run),
+        ruled_out or _shortage(old, run),
         *_about_options(options[0], chosen, fastest),
-        *_about_pins(job.layout, broken),
-        *_about_checkpoint(old.layout, chosen.layout, kept),
-        *_nearby_batch(old, run, chosen),
+        *_about_pins(_dropped(job.layout, [key for key, pin in asked if pin]), broken),
+        *_about_checkpoint(old, chosen.layout, kept, asked),
+        *_nearby_batch(old, run, asked, chosen),
     ]
     changes = {"job": job, "megatron_args": [*plan.megatron_args, *kept]}
     return plan.model_copy(update=changes), notes
 
 
-def _options(old: PlanData, run: Run) -> list[_Option]:
+def _options(old: PlanData, run: Run, asked: Pins, sizes: Sizes) -> list[_Option]:
     """From the least change to the most. A pin on dp stood for the old node count, so it goes."""
+    job, in_fsdp = run.cost.job, old.layout.sharding == "fsdp"
+    same_format = Pins(sharding=("fsdp",) if in_fsdp else ("optimizer", "none"))
     pins = _dropped(old.job.layout, ["dp"])
+    kept = tuple(each for each in pins.sharding or () if (each == "fsdp") == in_fsdp)
+    pins = pins.overridden_by(Pins(sharding=kept) if kept else same_format)
     same_shards = pins.overridden_by(_pinned(old.layout, CHECKPOINT_KEYS))
-    scopes = {_but_dp(old.layout): 1, same_shards: 1, pins: DEFAULT_TOP}
-    runs = [(run.of(_with_pins(old.job, scope)), top) for scope, top in scopes.items()]
-    roomy = [(each, top, cost) for each, top in runs if (cost := each.roomy_cost(run.any_size()))]
+    scopes = ((_but_dp(old.layout), 1), (same_shards, 1), (pins, DEFAULT_TOP))
+    tops = {scope.overridden_by(asked): top for scope, top in scopes}
+    runs = [(run.of(_with_pins(job, scope)), top) for scope, top in tops.items()]
+    roomy = [(each, top, cost) for each, top in runs if (cost := each.roomy_cost(sizes))]
     # A small change is no gain if it gives up headroom that a wider one keeps.
     most = max((cost.headroom for *_, cost in roomy), default=0.0)
-    found = (_attempt(each, top) for each, top, cost in roomy if cost.headroom == most)
+    found = (_attempt(each, top, sizes) for each, top, cost in roomy if cost.headroom == most)
     if options := [option for option in found if option]:
         return options
-    free = run.of(_with_pins(old.job, Pins()))
+    # The plan's own pins go before its checkpoint's format does.
+    unpinned = run.of(_with_pins(job, same_format.overridden_by(asked)))
+    if unpinned.roomy_cost(sizes) and (option := _attempt(unpinned, DEFAULT_TOP, sizes)):
+        return [option]
+    free = run.of(_with_pins(job, asked))
     try:
-        return [_Option(free, free.best(free.any_size(), "step-time", DEFAULT_TOP))]
+        return [_Option(free, free.best(sizes, "step-time", DEFAULT_TOP))]
     except NoPlanError as error:
-        raise NoPlanError("\n".join([str(error), *_nearby_batch(old, run, None)])) from None
+        raise NoPlanError("\n".join([str(error), *_nearby_batch(old, run, asked, None)])) from None
 
 
-def _attempt(run: Run, top: int) -> _Option | None:
+def _attempt(run: Run, top: int, sizes: Sizes) -> _Option | None:
     try:
-        return _Option(run, run.best(run.any_size(), "step-time", top))
+        return _Option(run, run.best(sizes, "step-time", top))
     except NoPlanError:
         return None
 
@@ -105,13 +122,6 @@ def _but_dp(layout: Layout) -> Pins:
 
 def _dropped(pins: Pins, keys: list[str]) -> Pins:
     return pins.model_copy(update=dict.fromkeys(keys))
-
-
-def _allows(allowed: tuple[object, ...] | None, key: str, layout: Layout) -> bool:
-    value = getattr(layout, key)
-    if allowed is None:
-        return True
-    return tuple(value) == allowed if isinstance(value, list | tuple) else value in allowed
 
 
 def _reshards(old: Layout, new: Layout) -> bool:
@@ -144,7 +154,7 @@ def _about_pins(kept: Pins, broken: list[str]) -> Iterator[str]:
     if broken:
         yield f"The plan's pins on {', '.join(broken)} were dropped to fit the nodes left."
     if keys := [key for key, allowed in kept if allowed is not None]:
-        yield f"The plan's pins on {', '.join(keys)} still hold; `placer solve` can lift them."
+        yield f"The plan's pins on {', '.join(keys)} still hold; a layout flag replaces one."
 
 
 def _bucket_flags(old: PlanData, new: Layout) -> list[str]:
@@ -158,10 +168,23 @@ def _bucket_flags(old: PlanData, new: Layout) -> list[str]:
     return [] if is_set else [BUCKET_FLAG, str(layout.bucket_parameters)]
 
 
-def _about_checkpoint(old: Layout, new: Layout, kept: list[str]) -> Iterator[str]:
+def _about_checkpoint(plan: PlanData, new: Layout, kept: list[str], asked: Pins) -> Iterator[str]:
     """After Megatron Core 0.21's distrib_optimizer.py, whose default format is `dp_reshardable`."""
-    distributed = old.sharding == "optimizer"
-    if _reshards(old, new) and distributed:
+    old, why = plan.layout, "As pinned," if asked.sharding else "Nothing else fits, so"
+    if new.sharding == "fsdp" != old.sharding:
+        yield (
+            f"{why} the run moves to FSDP, which cannot load its checkpoint. First "
+            "convert that with Megatron-LM's `tools/checkpoint/checkpoint_inspector.py "
+            f"convert-torch-dist-to-fsdp-dtensor{' --swiglu' * plan.job.model.gated_mlp}`. It "
+            "needs the map that --dump-param-to-param-group-map writes in a run of the old layout."
+        )
+    elif old.sharding == "fsdp" != new.sharding:
+        yield (
+            f"{why} the run leaves FSDP, and no other sharding loads its "
+            "fsdp_dtensor checkpoint. Megatron-LM has no conversion to torch_dist: export the "
+            "weights with PyTorch's `dcp_to_torch_save`, and start the optimizer afresh."
+        )
+    elif _reshards(old, new) and old.sharding == "optimizer":
         yield (
             "A torch_dist checkpoint reshards its weights as it loads, but its optimizer state "
             "only if it was saved with --dist-ckpt-optim-fully-reshardable. Otherwise save it "
@@ -177,9 +200,11 @@ def _about_checkpoint(old: Layout, new: Layout, kept: list[str]) -> Iterator[str
         )
 
 
-def _nearby_batch(old: PlanData, run: Run, chosen: _Option | None) -> Iterator[str]:
+def _nearby_batch(old: PlanData, run: Run, asked: Pins, chosen: _Option | None) -> Iterator[str]:
     """The old layout at the largest DP that the nodes hold, if a nearby batch divides among it."""
-    layout, training = old.layout, old.job.training
+    layout, training = old.layout, run.cost.job.training
+    if asked.broken_by(layout):
+        return
     batch, replica_gpus = training.global_batch, layout.gpus // layout.dp
     for dp in range(min(layout.dp - 1, run.any_size().most // replica_gpus), layout.dp // 2, -1):
         step = dp * layout.micro_batch * (layout.pp if layout.vpp > 1 else 1)
@@ -192,7 +217,11 @@ def _nearby_batch(old: PlanData, run: Run, chosen: _Option | None) -> Iterator[s
         changed = training.model_copy(update={"global_batch": nearby})
         other = run.of(old.job.model_copy(update={"training": changed, "layout": pins}))
         roomy = other.roomy_cost(run.any_size())
-        offer = _attempt(other, 1) if roomy and (roomy is other.cost or not chosen) else None
+        offer = (
+            _attempt(other, 1, run.any_size())
+            if roomy and (roomy is other.cost or not chosen)
+            else None
+        )
         if offer is None:
             continue
         gain = nearby / offer.step_s / (batch / chosen.step_s) - 1 if chosen else None
@@ -200,6 +229,6 @@ def _nearby_batch(old: PlanData, run: Run, chosen: _Option | None) -> Iterator[s
             pace = "" if gain is None else f", {gain:+.1%} in tokens a second against this plan"
             yield (
                 f"Not applied: at global_batch {nearby}, only DP need change: {offer.summary}"
-                f"{pace}. That changes the training, so solve again with it if you want it."
+                f"{pace}. That changes the training; to have it, give --global-batch {nearby}."
             )
         return

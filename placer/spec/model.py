@@ -19,6 +19,7 @@ from placer.spec.patterns import ATTENTION, EXPERTS, MIXER_SYMBOLS, MLP, SECTION
 from placer.spec.units import MAX_TOKENS, Count, CountOrZero, Number
 
 MAX_EXPERTS = 2**16
+MAX_VOCAB = 2**24
 
 Positions = Annotated[Count, Field(le=MAX_TOKENS)]
 Variation = Literal[
@@ -193,7 +194,7 @@ class Model(Input):
         default_factory=lambda given: max(1, given.get("hidden", 1) // given.get("heads", 1))
     )
     """The default is hidden / heads."""
-    vocab: Count = Field(le=2**24)
+    vocab: Count = Field(le=MAX_VOCAB)
     """Tokens in the vocabulary, unpadded."""
     gated_mlp: bool = True
     """The MLP has a gate, as SwiGLU does."""

@@ -5,7 +5,15 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from placer.spec.base import Input
-from placer.spec.layout import CpComm, Dispatcher, RankOrder, Recompute, RecomputeModule, Sharding
+from placer.spec.layout import (
+    CpComm,
+    Dispatcher,
+    Layout,
+    RankOrder,
+    Recompute,
+    RecomputeModule,
+    Sharding,
+)
 
 T = TypeVar("T")
 
@@ -49,3 +57,11 @@ class Pins(Input):
     def overridden_by(self, other: "Pins") -> "Pins":
         """These pins, with every key that `other` sets taken from it."""
         return self.model_copy(update={key: value for key, value in other if value is not None})
+
+    def broken_by(self, layout: Layout) -> list[str]:
+        """The keys at which the layout has a value that these pins rule out."""
+
+        def allows(allowed: tuple[object, ...], value: object) -> bool:
+            return tuple(value) == allowed if isinstance(value, list | tuple) else value in allowed
+
+        return [k for k, pin in self if pin is not None and not allows(pin, getattr(layout, k))]

@@ -479,7 +479,7 @@ python:
   load_cluster: [(source), source@0]
   load_job: [(source), global_batch, seq_len, source@0]
   place: [(plan nodelist), nodelist@1, plan@0]
-  replan: [(plan exclude), exclude@1, headroom, out, plan@0, progress, time_limit]
+  replan: [(plan), exclude@1, headroom, out, plan@0, progress, time_limit]
   solve: [(model cluster), cluster@1, global_batch, gpus, headroom, layout, model@0, nodes,
     objective, out, pick, progress, seq_len, time_limit, top]
   trial: [(model cluster out), candidates, cluster@1, default_order, global_batch, gpus, headroom,
