@@ -10,12 +10,13 @@ from placer.trainers.megatron.hybrids import symbols_per_layer
 from tests.helpers.paths import ROOT
 
 
-def ask_megatron(launches, all_stages=False):
-    """An answer for each (job, layout, cluster), under the flags and variables that we emit."""
+def ask_megatron(launches, all_stages=False, options=()):
+    """An answer for each (job, layout, cluster), under the flags and variables that we emit.
+    `options` are the checker's, such as `--release 0.18`."""
     cases = [_case(*launch) | {"all_stages": all_stages} for launch in launches]
     jobs = str(min(os.cpu_count() or 1, 8))
     done = subprocess.run(
-        [sys.executable, "-m", "tools.megatron_check", "--batch", "-", "--jobs", jobs],
+        [sys.executable, "-m", "tools.megatron_check", "--batch", "-", "--jobs", jobs, *options],
         input="\n".join(map(json.dumps, cases)),
         capture_output=True,
         text=True,

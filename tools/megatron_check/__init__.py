@@ -7,9 +7,14 @@ The first run installs PyTorch and megatron-core with pip into a virtual environ
 MEGATRON_CHECK_VENV or else under ${XDG_CACHE_HOME:-~/.cache}/megatron_check. Nothing else uses the
 network.
 
+The release is 0.21.0. --release 0.18, or 0.18.0, unpacks that wheel in the same environment; a
+series means its last patch. --source DIR takes a checkout of Megatron-LM instead, which 0.15 and
+0.16 need, since their wheels lack the parser. The wheels of 0.17 and 0.18 lack the scripts that
+make a model, so with those the check ends at `stages`, and `params` and `in_flight` are null.
+
 A batch file (- is standard input) holds one JSON object a line: `world_size` and `args`, and
-optionally `gpu_arch`, `env`, `all_stages`, `fields`, `config` (fields that have no flag) and `id`.
-Answers come one a line, in order.
+optionally `gpu_arch`, `env`, `all_stages`, `fields`, `config` (fields that have no flag), `until`
+and `id`. Answers come one a line, in order.
 
 With no `env`, CUDA_DEVICE_MAX_CONNECTIONS is 1, or unset under FSDP; with it, only what it lists
 is set. No data, tokenizer or learning-rate flags are needed, but --vocab-size is.
@@ -17,7 +22,7 @@ is set. No data, tokenizer or learning-rate flags are needed, but --vocab-size i
 Exit status: 0 accepted, 1 rejected, 2 bad usage, 3 Megatron is unavailable, 4 undecided, since the
 flags need something that has no stand-in. A batch exits with its highest status.
 
-Each phase runs Megatron's own code, in the order of a launch:
+Each phase runs Megatron's own code, in the order of a launch, up to the one that --until names:
 
     arguments  the parser and validate_args
     config     the transformer, pipeline-layout, optimizer and data-parallel configs
@@ -45,6 +50,5 @@ In an answer, the keys after `env` are null if the check stopped before them:
 
 Not covered: Transformer Engine's own rules, since Megatron's plain layers stand in for it; the scan
 and sparse attention kernels; DeepEP, HybridEP, the FSDP wrappers, CUDA graph capture, the
-optimizer's construction, checkpoints and data; memory and speed; Megatron-Bridge's checks; and any
-release but the pinned one.
+optimizer's construction, checkpoints and data; memory and speed; and Megatron-Bridge's checks.
 """

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tools.megatron_check
 from tools.installing import SetupError
-from tools.megatron_check.case import GPU_ARCHS, Case, Json, UsageError, read_batch
+from tools.megatron_check.case import GPU_ARCHS, PHASES, Case, Json, UsageError, read_batch
 from tools.megatron_check.forks import check_all, silenced
-from tools.megatron_check.install import find_environment
+from tools.megatron_check.install import VERSION, find_environment, find_release
 from tools.megatron_check.stand_ins import import_megatron
 
 UNAVAILABLE = 3
@@ -28,7 +28,11 @@ def make_parser() -> argparse.ArgumentParser:
     mode = parser.add_mutually_exclusive_group(required=True)
     mode.add_argument("--world-size", type=int, metavar="N", help="GPUs in the job")
     mode.add_argument("--batch", metavar="FILE", help="check a file of JSON lines")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--release", default=VERSION, help="the wheel to check with, such as 0.18")
+    which.add_argument("--source", type=Path, metavar="DIR", help="a checkout of Megatron-LM")
     add = parser.add_argument
+    add("--until", choices=PHASES, default=PHASES[-1], help="the last phase to run")
     add("--gpu-arch", type=int, choices=GPU_ARCHS, default=9, help="Ampere, Hopper or Blackwell")
     add("--all-stages", action="store_true", help="build every pipeline rank")
     add("--env", action="append", metavar="K=V", help="a variable of the launch; repeatable")
@@ -44,7 +48,9 @@ def case_defaults(options: argparse.Namespace, flags: list[str]) -> Json:
         raise UsageError("Megatron's flags go after --, with --world-size and only with it")
     if options.jobs < 1:
         raise UsageError("--jobs must be at least 1")
-    defaults: Json = {"gpu_arch": options.gpu_arch, "all_stages": options.all_stages}
+    if options.source and not (options.source / "megatron/training/arguments.py").is_file():
+        raise UsageError(f"{options.source} has no megatron/training; give Megatron-LM's root")
+    defaults: Json = {key: getattr(options, key) for key in ("gpu_arch", "all_stages", "until")}
     if options.env:
         if any(item.find("=") < 1 for item in options.env):
             raise UsageError("--env takes NAME=VALUE")
@@ -58,11 +64,18 @@ def enter_environment(argv: list[str]) -> None:
     if venv.resolve() != Path(sys.prefix).resolve():
         python = str(venv / "bin" / "python")
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parents[2])}
+        # Bytecode is kept with the environment, since compiling PyTorch is most of a start.
+        environment |= {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(venv / "bytecode"),
+        }
         os.execve(python, [python, "-m", "tools.megatron_check", *argv], environment)
 
 
 def answer_all(cases: list[Case], options: argparse.Namespace) -> int:
     status, stdout = 0, sys.stdout
+    if folder := options.source or find_release(options.release):
+        sys.path.insert(0, str(folder.resolve()))
     with silenced(not options.verbose):
         import_megatron()
         for answer in check_all(cases, options.jobs):

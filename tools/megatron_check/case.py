@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 GPU_ARCHS = (8, 9, 10)
+PHASES = ("arguments", "config", "groups", "batch", "model", "step")
 FSDP_FLAGS = frozenset({"--use-megatron-fsdp", "--use-torch-fsdp2"})
 
 Json = dict[str, Any]
@@ -30,6 +31,7 @@ class Case:
     config: Json = dataclasses.field(default_factory=dict)
     """Fields of the transformer's config that have no flag."""
     id: Any = None
+    until: str = PHASES[-1]
 
     def __post_init__(self) -> None:
         if type(self.world_size) is not int or self.world_size < 1:
@@ -40,6 +42,8 @@ class Case:
             raise UsageError("--help is not a flag to check")
         if self.gpu_arch not in GPU_ARCHS:
             raise UsageError(f"gpu_arch must be one of {GPU_ARCHS}")
+        if self.until not in PHASES:
+            raise UsageError(f"until must be one of {PHASES}")
         if self.env is not None and not (
             isinstance(self.env, dict) and all(isinstance(v, str) for v in self.env.values())
         ):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tools.megatron_check.case import Case, Json, blank_answer
-from tools.megatron_check.launch import Launch
+from tools.megatron_check.older import launch
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def start(case: Case) -> tuple[Case, int, IO[str]]:
     pid = os.fork()
     if pid == 0:
         try:
-            json.dump(Launch(case).run(), output)
+            json.dump(launch(case).run(), output)
             output.flush()
             os._exit(0)
         finally:

@@ -21,7 +21,7 @@ GROUP_NAMES = {
 Members = dict[str, list[list[int]]]
 
 
-def join_as(rank: int, run_config: Any, world_size: int) -> tuple[Any, Members]:
+def join_as(rank: int, world_size: int, **options: Any) -> tuple[Any, Members]:
     """Set up Megatron's process groups as seen from one rank; return them and their members."""
     import torch.distributed as dist
     from megatron.core import parallel_state
@@ -30,8 +30,8 @@ def join_as(rank: int, run_config: Any, world_size: int) -> tuple[Any, Members]:
 
     found: Members = {name: [] for name in GROUP_NAMES.values()}
 
-    def create_group(ranks: Sequence[int], group_desc: str = "", **options: Any) -> Any:
-        if group_desc in GROUP_NAMES and options.get("backend") != "gloo":
+    def create_group(ranks: Sequence[int], group_desc: str = "", **keys: Any) -> Any:
+        if group_desc in GROUP_NAMES and keys.get("backend") != "gloo":
             found[GROUP_NAMES[group_desc]].append(list(ranks))
         if rank not in ranks:
             return dist.GroupMember.NON_GROUP_MEMBER
@@ -44,15 +44,7 @@ def join_as(rank: int, run_config: Any, world_size: int) -> tuple[Any, Members]:
     parallel_state.create_group = create_group
     parallel_state.get_nccl_options = lambda *_: None
     with mock.patch.object(dist, "barrier"):
-        process_groups = initialize._initialize_distributed(
-            None,
-            None,
-            None,
-            num_distributed_optimizer_instances=run_config.ddp.num_distributed_optimizer_instances,
-            expert_num_distributed_optimizer_instances=(
-                run_config.ddp.expert_num_distributed_optimizer_instances
-            ),
-        )
+        process_groups = initialize._initialize_distributed(None, None, None, **options)
     return process_groups, found
 
 

@@ -4,18 +4,25 @@ import argparse
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 from unittest import mock
 
-from tools.megatron_check.case import Case, Json, blank_answer
+from tools.megatron_check.case import PHASES, Case, Json, blank_answer
 from tools.megatron_check.fields import read_fields
-from tools.megatron_check.groups import cache_rank_lists, join_as, pipeline_ranks, whole_groups
+from tools.megatron_check.groups import (
+    Members,
+    cache_rank_lists,
+    join_as,
+    pipeline_ranks,
+    whole_groups,
+)
 from tools.megatron_check.layers import replace_gpu_layers
 from tools.megatron_check.stage import build_chunks, count_parameters, moe_layers
 from tools.megatron_check.stand_ins import ReachedError, pretend_gpu, shapes_only, stop
 from tools.megatron_check.verdict import UndecidedError, judge
 
+STOCK_SPECS = ("hybrid_stack_spec", "mamba_stack_spec")
 IGNORED_ENV_PREFIXES = ("CUDA_", "NCCL_", "NVTE_", "PYTORCH_CUDA_", "TORCH_NCCL_")
 
 
@@ -39,34 +46,31 @@ class Launch:
             del os.environ[name]
         os.environ.update(self.case.environment(), RANK="0", WORLD_SIZE=str(self.case.world_size))
         pretend_gpu(self.case.gpu_arch)
-        phases: dict[str, Callable[[], None]] = {
-            "arguments": self.check_arguments,
-            "config": self.check_config,
-            "groups": self.check_groups,
-            "batch": self.check_batch,
-            "model": self.check_model,
-            "step": self.check_step,
-        }
-        for phase, check in phases.items():
+        for phase in PHASES[: PHASES.index(self.case.until) + 1]:
             self.answer["phase"] = phase
             try:
-                check()
+                getattr(self, f"check_{phase}")()
             except (Exception, SystemExit) as error:
                 return self.answer | judge(error, phase)
         return self.answer | {"accepted": True, "phase": "done"}
 
     def check_arguments(self) -> None:
-        from megatron.training import arguments
-
         def refuse(_parser: Any, message: str) -> NoReturn:
             raise argparse.ArgumentError(None, message)
 
         flags = {arg.partition("=")[0] for arg in self.case.args}
+        if any(word in STOCK_SPECS for word in self.case.args):
+            flags.discard("--spec")
         for flag in sorted(flags & {"--yaml-cfg", "--use-checkpoint-args", "--spec"}):
             raise UndecidedError(f"{flag} takes the model from outside the command line")
         sys.argv = ["pretrain_gpt.py", *self.case.args]
         with mock.patch.object(argparse.ArgumentParser, "error", refuse):
-            self.args = arguments.parse_and_validate_args()
+            self.args = self.parse()
+
+    def parse(self) -> Any:
+        from megatron.training import arguments
+
+        return arguments.parse_and_validate_args()
 
     def check_config(self) -> None:
         from megatron.training import argument_utils, global_vars
@@ -84,13 +88,20 @@ class Launch:
         self.answer["fields"] = read_fields(self.run_config, self.case.fields)
 
     def check_groups(self) -> None:
-        if max(self.config.gtp_weight_remat_size, self.config.expert_gtp_weight_remat_size) > 1:
+        shards = ("gtp_weight_remat_size", "expert_gtp_weight_remat_size")
+        if any(getattr(self.config, name, 1) > 1 for name in shards):
             raise UndecidedError("weight shards beyond the TP degree need Transformer Engine")
         cache_rank_lists()
-        self.process_groups, members = join_as(0, self.run_config, self.case.world_size)
-        self.answer["groups"] = whole_groups(members)
+        self.answer["groups"] = whole_groups(self.join(0))
 
-    def check_batch(self) -> None:
+    def join(self, rank: int) -> Members:
+        name = "num_distributed_optimizer_instances"
+        options = {key: getattr(self.run_config.ddp, key) for key in (name, f"expert_{name}")}
+        self.process_groups, members = join_as(rank, self.case.world_size, **options)
+        return members
+
+    def start_batch(self) -> int:
+        """Set up the microbatch calculator, and return the padded vocabulary."""
         from megatron.core import num_microbatches_calculator as calculator
         from megatron.training.vocab_utils import calculate_padded_vocab_size
 
@@ -104,13 +115,18 @@ class Launch:
             step_batch_size_schedule=args.step_batch_size_schedule,
             seq_length=args.seq_length,
         )
-        self.microbatches = calculator.get_num_microbatches()
         vocab = model.vocab_size
         if model.should_pad_vocab:
             vocab = calculate_padded_vocab_size(
                 vocab, model.make_vocab_size_divisible_by, config.tensor_model_parallel_size
             )
-        groups = self.answer["groups"]
+        return int(vocab)
+
+    def check_batch(self) -> None:
+        from megatron.core.num_microbatches_calculator import get_num_microbatches
+
+        args, config, groups = self.args, self.config, self.answer["groups"]
+        vocab, self.microbatches = self.start_batch(), get_num_microbatches()
         self.answer["resolved"] = {
             **{name: len(groups[name][0]) for name in ("tp", "pp", "dp", "cp", "ep", "etp", "edp")},
             "vpp": config.virtual_pipeline_model_parallel_size or 1,
@@ -129,6 +145,9 @@ class Launch:
             [self.count_layers(chunk, pp_rank) for chunk in chunk_ids]
             for pp_rank in pipeline_ranks(self.config)
         ]
+        self.build_ranks()
+
+    def build_ranks(self) -> None:
         replace_gpu_layers()
         ranks = self.answer["groups"]["pp"][0]
         params: list[Json | None] = [None] * len(ranks)
@@ -136,24 +155,38 @@ class Launch:
             lacks_moe = self.config.num_moe_experts and self.moe_layer is None
             if self.case.all_stages or lacks_moe or rank in (ranks[0], ranks[-1]):
                 if pp_rank:
-                    self.process_groups, _ = join_as(rank, self.run_config, self.case.world_size)
+                    self.join(rank)
                 with shapes_only():
-                    self.chunks = build_chunks(self.args, self.run_config, self.process_groups)
+                    self.chunks = self.build()
                 self.moe_layer = next(iter(moe_layers(self.chunks)), self.moe_layer)
                 params[pp_rank] = count_parameters(self.chunks)
         self.answer["params"] = params
 
+    def build(self) -> list[Any]:
+        optimizer = self.run_config.optimizer
+        return build_chunks(
+            self.args,
+            self.run_config,
+            self.process_groups,
+            use_layer_wise_distributed_optimizer=optimizer.uses_layer_wise_distributed_optimizer(),
+            layer_wise_param_layout=optimizer.layer_wise_param_layout,
+        )
+
     def count_layers(self, chunk: int | None, pp_rank: int) -> int:
-        from megatron.core.models.hybrid.hybrid_layer_allocation import select_pipeline_segment
         from megatron.core.transformer.transformer_block import get_num_layers_to_build
 
-        config, pattern = self.config, self.args.hybrid_layer_pattern
+        config, pattern = self.config, getattr(self.args, "hybrid_layer_pattern", None)
         if pattern is None:
             return int(get_num_layers_to_build(config, chunk, pp_rank))
         ends = config.num_layers_in_first_pipeline_stage, config.num_layers_in_last_pipeline_stage
         with mock.patch("torch.distributed.get_rank", return_value=pp_rank):
             main, group = pattern.partition("/")[0], self.process_groups.pp
-            return len(select_pipeline_segment(main, config, group, chunk, *ends)[0])
+            return len(self.select_segment(main, group, chunk, *ends)[0])
+
+    def select_segment(self, pattern: str, *where: Any) -> Any:
+        from megatron.core.models.hybrid.hybrid_layer_allocation import select_pipeline_segment
+
+        return select_pipeline_segment(pattern, self.config, *where)
 
     def check_step(self) -> None:
         import torch
@@ -181,7 +214,7 @@ class Launch:
             if config.sequence_parallel:
                 hidden = tensor_parallel.scatter_to_sequence_parallel_region(hidden)
             if self.moe_layer is not None:
-                self.moe_layer.select_token_dispatcher = stop
+                self.moe_layer.select_token_dispatcher = self.moe_layer.router.forward = stop
                 with contextlib.suppress(ReachedError):
                     self.moe_layer(hidden)
         self.count_in_flight()

@@ -6,36 +6,45 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from tools.megatron_check.stand_ins import stop
+from tools.megatron_check.stand_ins import find, series, stop
 
+_SPEC_MODULES = ("_specs", ".multi_token_prediction", ".backends")
 _SHARED_OPTIONS = {"config", "init_method", "bias", "skip_bias_add", "is_expert", "tp_group"}
 
 
 def replace_gpu_layers() -> None:
     """Put them in every module that names one. This patches globals, so it needs a fork."""
     from megatron.core.extensions import transformer_engine as engine
-    from megatron.core.models.hybrid import hybrid_layer_specs
     from megatron.core.ssm import mamba_mixer
-    from megatron.core.transformer.experimental_attention_variant import (
-        deepseek_v4_hybrid_attention as v4,
-    )
     from megatron.core.transformer.moe import moe_layer, token_dispatcher
-    from megatron.training.models import hybrid
 
+    v4 = _module("core.transformer.experimental_attention_variant.deepseek_v4_hybrid_attention")
+    specs = _module("core.models.hybrid.hybrid_layer_specs", "core.models.mamba.mamba_layer_specs")
+    provider = _module("core.extensions.transformer_engine_spec_provider").TESpecProvider
     names = _engine_layers() | _scan_kernels()
     for name, module in list(sys.modules.items()):
         if name.startswith("megatron."):
             vars(module).update({each: names[each] for each in names.keys() & vars(module).keys()})
+        if name.startswith("megatron.") and name.endswith(_SPEC_MODULES) and series() < 21:
+            vars(module).update(HAVE_TE=True, TESpecProvider=provider, TENorm=names["TENorm"])
     engine.HAVE_TE = moe_layer.HAVE_TE = True
-    # It names its device by an index, which the meta device lacks.
-    v4.torch = SimpleNamespace(**vars(v4.torch) | {"device": lambda *_: "meta"})
+    if v4:  # It names its device by an index, which the meta device lacks.
+        v4.torch = SimpleNamespace(**vars(v4.torch) | {"device": lambda *_: "meta"})
     mamba_mixer.get_cuda_rng_tracker = mock.MagicMock()
     for name in list(vars(token_dispatcher)):
         if name.startswith("_") and name.endswith("Manager"):  # DeepEP, HybridEP and the like.
             setattr(token_dispatcher, name, mock.MagicMock())
-    # This spec took its classes when it was imported.
-    hybrid.default_hybrid_stack_spec = importlib.reload(hybrid_layer_specs).hybrid_stack_spec
-    hybrid.default_hybrid_stack_spec.submodules.final_norm = names["TENorm"]
+    # These specs took their classes when they were imported.
+    importlib.reload(specs)
+    if series() > 18:
+        _module("training.models.hybrid").default_hybrid_stack_spec = specs.hybrid_stack_spec
+        specs.hybrid_stack_spec.submodules.final_norm = names["TENorm"]
+
+
+def _module(*names: str) -> Any:
+    """The first of these that the release has."""
+    found = (f"megatron.{name}" for name in names if find(f"megatron.{name}"))
+    return next(map(importlib.import_module, found), None)
 
 
 def _engine_layers() -> dict[str, Any]:

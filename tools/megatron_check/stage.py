@@ -6,15 +6,18 @@ from typing import Any
 from tools.megatron_check.case import Json
 from tools.megatron_check.stand_ins import PLAIN_KERNELS
 
+PLAIN_BUFFERS = dict.fromkeys(
+    ("fp8_param_gather", "fp4_param_gather", "nccl_ub", "reuse_grad_buf_for_mxfp8_param_ag"), False
+)
 
-def build_chunks(args: Any, run_config: Any, process_groups: Any) -> list[Any]:
+
+def build_chunks(args: Any, run_config: Any, process_groups: Any, **options: Any) -> list[Any]:
     """The current rank's model chunks, with their gradient buffers unless FSDP owns those."""
     model = copy.copy(run_config.model)
     vars(model)["transformer"] = copy.copy(model.transformer)
     vars(model.transformer).update(PLAIN_KERNELS)
-    ddp, optimizer = copy.copy(run_config.ddp), run_config.optimizer
-    vars(ddp).update(fp8_param_gather=False, fp4_param_gather=False, nccl_ub=False)
-    vars(ddp).update(reuse_grad_buf_for_mxfp8_param_ag=False)
+    ddp = copy.copy(run_config.ddp)
+    vars(ddp).update(PLAIN_BUFFERS)
     return list(
         model.get_builder_cls()(model).build_distributed_models(
             process_groups,
@@ -22,8 +25,7 @@ def build_chunks(args: Any, run_config: Any, process_groups: Any) -> list[Any]:
             overlap_param_gather_with_optimizer_step=args.overlap_param_gather_with_optimizer_step,
             wrap_with_ddp=not (args.use_megatron_fsdp or args.use_torch_fsdp2),
             data_parallel_random_init=False,
-            use_layer_wise_distributed_optimizer=optimizer.uses_layer_wise_distributed_optimizer(),
-            layer_wise_param_layout=optimizer.layer_wise_param_layout,
+            **options,
         )
     )
 

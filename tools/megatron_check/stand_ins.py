@@ -2,13 +2,16 @@
 
 import collections
 import contextlib
+import functools
 import gc
 import importlib
 import os
+import runpy
 import sys
 import typing
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NoReturn
 from unittest import mock
 
@@ -21,7 +24,23 @@ TRITON_MODULES = (
     "megatron.core.ssm.ops.common.causal_conv1d_varlen",
     "megatron.core.ssm.ops.mamba2.batch_invariant_decode",
 )
+# The same in older releases, and the packages of their tokenizers and of reinforcement learning.
+OLDER_MODULES = (
+    "megatron.core.transformer.moe.paged_stash",
+    "megatron.core.inference.contexts.attention_context.triton.tensor_ops",
+    "six",
+    "regex",
+    "pydantic",
+)
 
+
+# Up to 0.18 the models are put together by scripts, which are in a checkout but in no wheel.
+BUILDERS = (
+    "megatron.training.models.gpt",
+    "megatron.training.models.hybrid",
+    "gpt_builders",
+    "mamba_builders",
+)
 
 # Kernel switches that need GPU libraries and change no parameter shape. They are validated as
 # given, then replaced in the copy of the config that the model is built from.
@@ -51,21 +70,42 @@ def stop(*_args: Any, **_kwargs: Any) -> NoReturn:
     raise ReachedError
 
 
+def find(module: str) -> Path | None:
+    """A module's file, without importing its packages."""
+    root = next(p for p in sys.path if Path(p, "megatron/core/package_info.py").exists())
+    file = Path(root, module.replace(".", "/") + ".py")
+    return file if file.exists() else None
+
+
+@functools.cache
+def series() -> int:
+    """18 for release 0.18.2."""
+    return int(runpy.run_path(str(find("megatron.core.package_info")))["MINOR"])
+
+
+def _absent_modules() -> tuple[str, ...]:
+    if series() == 16:
+        kernels = "megatron.core.transformer.custom_layers.batch_invariant_kernels"
+        return (*OLDER_MODULES, kernels)
+    return TRITON_MODULES if series() > 18 else OLDER_MODULES
+
+
 def import_megatron() -> None:
     """Import everything the cases need, with Transformer Engine reported as present."""
     os.environ["NO_VCS_VERSION"] = "1"
     warnings.simplefilter("ignore")
     if not hasattr(typing, "override"):  # The one Python 3.12 feature the wheel relies on.
         vars(typing)["override"] = importlib.import_module("typing_extensions").override
-    sys.modules.update({name: mock.MagicMock() for name in TRITON_MODULES})
+    sys.modules.update({name: mock.MagicMock() for name in _absent_modules()})
     for name in (
         "megatron.training.arguments",
         "megatron.training.initialize",
-        "megatron.training.models.gpt",
-        "megatron.training.models.hybrid",
+        "megatron.training.training",
+        *BUILDERS,
         "torch.testing._internal.distributed.fake_pg",
     ):
-        importlib.import_module(name)
+        if name not in BUILDERS or find(name):
+            importlib.import_module(name)
 
     from megatron.core import utils
     from megatron.core.models.common.embeddings import rope_utils
@@ -81,8 +121,9 @@ def import_megatron() -> None:
                 setattr(module, name, stop)
 
     # The parser reads its help from the configs' source, which is half of a case's time.
-    factory = importlib.import_module("megatron.training.argument_utils").ArgumentGroupFactory
-    factory._get_field_docstrings = lambda *_: collections.defaultdict(str)
+    if utilities := sys.modules.get("megatron.training.argument_utils"):
+        factory = utilities.ArgumentGroupFactory
+        factory._get_field_docstrings = lambda *_: collections.defaultdict(str)
     gc.freeze()  # Or each fork's collector would touch, and so copy, every page.
 
 
