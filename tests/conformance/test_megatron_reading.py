@@ -5,13 +5,12 @@ import json
 import subprocess
 import sys
 
-from placer.spec.finding import has_error
-from placer.trainers import violations
 from placer.trainers.megatron.reading.given import flags_of
 from placer.trainers.megatron.reading.reading import read_flags
 from tests.conformance.real_megatron import planned_stages
-from tests.helpers.megatron_jobs import CLUSTER, SHAPE
+from tests.helpers.megatron_jobs import SHAPE
 from tests.helpers.paths import ROOT
+from tests.helpers.verdicts import errors_of
 
 SPLITS = [
     "",
@@ -50,7 +49,7 @@ def test_we_refuse_what_megatron_refuses_and_build_what_it_builds():
     )
     for case, answer in zip(cases, map(json.loads, done.stdout.splitlines()), strict=True):
         job, layout, _, findings, _ = read_flags(flags_of(case["args"]), 8, "flags")
-        illegal = has_error(findings) or violations(job, layout, CLUSTER.profile)
+        illegal = errors_of(case["args"], {})
         whole = answer["accepted"] and sum(map(sum, answer["stages"])) == job.model.layers
         assert bool(illegal) != bool(whole), (case["args"][17:], answer["error"], findings)
         if whole:

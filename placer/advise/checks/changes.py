@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from placer.advise.checks import launch
+from placer.advise.checks.refused import Refused
 from placer.advise.checks.subject import Subject
 from placer.importers.shell import unknown
 from placer.spec.audit import FlagChange
 from placer.spec.plan import PlanData
+from placer.trainers.megatron.arguments.parser import parser
 from placer.trainers.megatron.flags import megatron_env
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
@@ -39,7 +41,8 @@ _TIED_TO_THE_OLD_LAYOUT = (
 
 
 def changes(subject: Subject, best: PlanData) -> list[FlagChange]:
-    """The fewest edits that make a job the best plan. None touches the model or its numerics."""
+    """The fewest edits that make a job the best plan. None touches the model or its numerics,
+    unless Megatron refuses those as they are."""
     job, sharp = best.job, best.cluster.fabric.sharp
     run = Run(job.model, job.training, best.layout, job.megatron_release, sharp)
     planned, given = flags_of(best.megatron_args), subject.flags
@@ -51,12 +54,18 @@ def changes(subject: Subject, best: PlanData) -> list[FlagChange]:
         wanted |= dict.fromkeys(_TIED_TO_THE_OLD_LAYOUT)
     # Left out, it would follow the new degrees.
     wanted["--global-batch-size"] = planned["--global-batch-size"]
-    edits = [
-        FlagChange(flag=name, current=_shown(given.get(name)), best=_shown(words))
+    release = job.megatron_release
+    edits = {
+        name: words
         for name, words in wanted.items()
-        if _effect(name, given.get(name)) != _effect(name, words)
+        if _effect(name, given.get(name), release) != _effect(name, words, release)
+    }
+    listed = [
+        FlagChange(flag=name, current=_shown(given.get(name)), best=_shown(words))
+        for name, words in Refused(subject, best.layout.gpus).accepted(edits).items()
+        if given.get(name) != words
     ]
-    return [*edits, *_variables(subject, best)]
+    return [*listed, *_variables(subject, best)]
 
 
 def _matters(flag: Flag, run: Run, subject: Subject) -> bool:
@@ -66,10 +75,11 @@ def _matters(flag: Flag, run: Run, subject: Subject) -> bool:
     return flag.applies(run) or (flag.name in PATTERN_FLAGS and not subject.is_log)
 
 
-def _effect(name: str, words: tuple[str, ...] | None) -> list[str] | None:
+def _effect(name: str, words: tuple[str, ...] | None, release: str) -> list[str] | None:
     if words is not None:
         return sorted(filter(unknown.is_known, words))
-    default = default_of(name)
+    form = parser(release).get(name)
+    default = form.default if form and form.default else default_of(name)
     return None if default is None else [str(default)]
 
 

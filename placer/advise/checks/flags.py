@@ -1,11 +1,10 @@
 """What a job's Megatron flags do: what is illegal, costly, unpriced or misspelt."""
 
-import difflib
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
+from placer.advise.checks.refused import Refused, may_start, program_of
 from placer.advise.checks.subject import Subject
 from placer.importers.shell import unknown
 from placer.planner.assumptions import TIGHT
@@ -16,26 +15,17 @@ from placer.spec.finding import Finding, error, info, warning
 from placer.spec.layout import Layout
 from placer.spec.rules import Rule
 from placer.trainers import rules_on, violations
+from placer.trainers.megatron.arguments.conditions import Edits
+from placer.trainers.megatron.arguments.parser import history
 from placer.trainers.megatron.conventions import quantized_gather
-from placer.trainers.megatron.flags.table import LAYOUT_FLAGS
+from placer.trainers.megatron.flags.extras import run_of
+from placer.trainers.megatron.flags.unpriced import left_out
 from placer.trainers.megatron.hybrids import is_hybrid
 from placer.trainers.megatron.program import GPT_SCRIPT, HYBRID_SCRIPTS, entry_script, untrainable
-from placer.trainers.megatron.reading.given import TABLE, Flags
+from placer.trainers.megatron.reading.given import Flags
 from placer.trainers.megatron.reading.pattern import PATTERN_FLAGS
+from placer.trainers.megatron.releases import Releases
 
-_STRICTER_THAN_MEGATRON = (
-    "ep-overlap-lacks-recompute",
-    "ep-overlap-takes-one-mtp-layer",
-    "fsdp-needs-default-order",
-)
-"""Megatron-LM 0.21 may start in spite of these; plans keep them for Bridge and older releases."""
-_OF_ONE_TRAINER = (
-    "fsdp-lacks-offload",
-    "old-hybrids-lack-full-recompute",
-    "packed-lora-takes-one-sequence",
-    "tp-divides-lora-rank",
-)
-"""The job starts in spite of these, under another trainer or as another job than is priced."""
 _MEMORY_SAVERS = (
     "--freeze-base-model-for-mtp",
     "--freeze-parameters",
@@ -49,55 +39,26 @@ _MEMORY_SAVERS = (
     "--expert-tensor-parallel-num-weight-shards",
     "--deepspeed",
 )
-_ALSO_UNPRICED = (
-    "--rampup-batch-size",
-    "--step-batch-size-schedule",
-    "--delay-wgrad-compute",
-    "--defer-embedding-wgrad-compute",
-    "--disable-mamba-mem-eff-path",
-    "--sequence-packing-scheduler",
-    "--ds-sequence-parallel-size",
-)
-_WITHOUT_COST = (
-    "--attention-cp-layout",
-    "--layer-wise-param-layout",
-    "--linear-cp-layout",
-    "--mhc-recompute-layer-num",
-    "--ckpt-format",
-    "--cp-comm-type",
-    "--data-parallel-sharding-strategy",
-    "--init-model-with-meta-device",
-    "--fsdp-double-buffer",
-    "--overlap-param-gather",
-    "--recompute-modules",
-    "--use-sharp",
-)
-"""Layout flags that, where the reading has no use for them, change nothing that is priced."""
 _TUNED_VALUES = {"--dsa-kernel-backend": " cudnn", "--layer-wise-param-layout": " compact"}
-_MOST_FLAGS_SPELLED = 500
+_MOST_FLAGS_NAMED = 100
 _OTHER_PROGRAM = re.compile(
     r"(?<![a-z])(bert|t5|ict|retro|a?vlm|vision|mimo|rl|inference|generat[a-z]+)(?![a-z])"
 )
 
 
 def broken_rules(subject: Subject) -> Iterator[Finding]:
+    """Why the layout is illegal. Refusals of other flags leave it to be priced."""
     job, layout, stand_ins, _, _ = subject.reading
+    told = list(Refused(subject).findings(of_layout=True))
+    yield from told
     for rule in rules_on(subject.cluster.fabric):
-        why = None if rule.reads & stand_ins else rule.broken(job, layout, subject.cluster.profile)
-        if why is not None and _may_start(subject, rule):
+        if rule.reads & stand_ins or any(found.code == rule.name for found in told):
+            continue
+        why = rule.broken(job, layout, subject.cluster.profile)
+        if why is not None and may_start(rule, subject.flags, subject.reading):
             yield warning(rule.name, f"{why}. Megatron-LM may start even so, but it is not priced")
         elif why is not None:
             yield error(rule.name, why + _expert_tp_note(subject, rule))
-
-
-def _may_start(subject: Subject, rule: Rule) -> bool:
-    if rule.name == "pp-divides-microbatches":
-        return "--microbatch-group-size-per-virtual-pipeline-stage" in subject.flags
-    if rule.name == "fsdp-initializes-every-block":
-        return "--init-model-with-meta-device" not in subject.flags
-    if rule.name in _OF_ONE_TRAINER:
-        return True
-    return rule.name in _STRICTER_THAN_MEGATRON and subject.reading.job.megatron_release != "0.15"
 
 
 def _expert_tp_note(subject: Subject, rule: Rule) -> str:
@@ -168,10 +129,13 @@ def _off_nvlink(subject: Subject, plan: Plan | None) -> Iterator[Finding]:
 def _left_off(subject: Subject, current: Plan | None) -> Iterator[Finding]:
     """Overlaps and sharding that the job leaves off. Each is priced alone, and named if it pays."""
     job, layout = subject.reading.job, subject.reading.layout
-    for code, advice, keys in _options(layout):
+    refused = Refused(subject)
+    for code, edits, keys in _options(layout):
         changed = layout.model_copy(update=keys)
         concerned = [rule for rule in rules_on(subject.cluster.fabric) if rule.reads & keys.keys()]
         if any(rule.broken(job, changed, subject.cluster.profile) for rule in concerned):
+            continue
+        if (advice := refused.advice_to(edits)) is None:
             continue
         if current is None:
             if "ep_overlap" not in keys:
@@ -190,27 +154,30 @@ def _left_off(subject: Subject, current: Plan | None) -> Iterator[Finding]:
         elif freed_gib >= 1 and not before.fits:
             yield warning(code, f"{advice}, which saves {freed_gib:,.1f} GiB")
     gathers_late = layout.sharding == "optimizer" and "--overlap-param-gather" not in subject.flags
-    if gathers_late and layout.dp_overlap and layout.dp * layout.cp > 1:
-        message = "add --overlap-param-gather; the estimate takes the gather as hidden already"
-        yield warning("missing-overlap", message)
+    is_exposed = gathers_late and layout.dp_overlap and layout.dp * layout.cp > 1
+    if is_exposed and (advice := refused.advice_to({"--overlap-param-gather": ()})):
+        yield warning(
+            "missing-overlap", f"{advice}; the estimate takes the gather as hidden already"
+        )
 
 
-def _options(layout: Layout) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    replicated = layout.dp * layout.cp > 1
+def _options(layout: Layout) -> Iterator[tuple[str, Edits, dict[str, Any]]]:
+    replicated, overlap = layout.dp * layout.cp > 1, "missing-overlap"
     if replicated and not layout.dp_overlap:
-        gather = " --overlap-param-gather" * (layout.sharding != "none")
-        yield "missing-overlap", f"add --overlap-grad-reduce{gather}", {"dp_overlap": True}
+        gather: Edits = {} if layout.sharding == "none" else {"--overlap-param-gather": ()}
+        yield overlap, {"--overlap-grad-reduce": (), **gather}, {"dp_overlap": True}
     if replicated and layout.sharding == "none":
-        yield "optimizer-not-sharded", "add --use-distributed-optimizer", {"sharding": "optimizer"}
+        sharded: Edits = {"--use-distributed-optimizer": ()}
+        yield "optimizer-not-sharded", sharded, {"sharding": "optimizer"}
     if layout.tp > 1 and not layout.sequence_parallel:
-        yield "no-sequence-parallel", "add --sequence-parallel", {"sequence_parallel": True}
+        yield "no-sequence-parallel", {"--sequence-parallel": ()}, {"sequence_parallel": True}
     if layout.tp > 1 and not layout.tp_overlap:
-        flags = "--sequence-parallel " * (not layout.sequence_parallel) + "--tp-comm-overlap"
-        yield "missing-overlap", f"add {flags}", {"sequence_parallel": True, "tp_overlap": True}
+        both: Edits = {"--sequence-parallel": (), "--tp-comm-overlap": ()}
+        yield overlap, both, {"sequence_parallel": True, "tp_overlap": True}
     if layout.vpp > 1 and not layout.pp_overlap:
-        yield "missing-overlap", "remove --no-overlap-p2p-communication", {"pp_overlap": True}
+        yield overlap, {"--no-overlap-p2p-communication": None}, {"pp_overlap": True}
     if layout.ep > 1 and not layout.ep_overlap:
-        yield "missing-overlap", "add --overlap-moe-expert-parallel-comm", {"ep_overlap": True}
+        yield overlap, {"--overlap-moe-expert-parallel-comm": ()}, {"ep_overlap": True}
 
 
 def memory_savers(flags: Flags) -> list[str]:
@@ -221,8 +188,11 @@ def memory_savers(flags: Flags) -> list[str]:
 
 
 def flag_findings(subject: Subject) -> Iterator[Finding]:
+    yield from Refused(subject).findings(of_layout=False)
     if unpriced := list(dict.fromkeys(_unpriced(subject))):
-        yield info("not-priced", f"the estimate leaves out {', '.join(unpriced)}")
+        more = len(unpriced) - _MOST_FLAGS_NAMED
+        listed = ", ".join(unpriced[:_MOST_FLAGS_NAMED]) + f", and {more:,} more" * (more > 0)
+        yield info("not-priced", f"the estimate leaves out {listed}")
     if assumed := list(_assumed(subject)):
         message = f"the job is priced as if it had {', '.join(assumed)}"
         yield info("priced-as-tuned", f"{message}, so it may be slower and larger than is shown")
@@ -230,17 +200,16 @@ def flag_findings(subject: Subject) -> Iterator[Finding]:
         yield warning("not-trainable", why)
     if subject.start:
         yield from _other_program(subject)
-    if not subject.is_log:
-        yield from _misspelt(subject.reading.unused)
 
 
 def _unpriced(subject: Subject) -> Iterator[str]:
-    unused = subject.reading.unused
+    job, layout, _, _, unused = subject.reading
     yield from memory_savers(unused)
-    layout_flags = [flag.name for flag in LAYOUT_FLAGS if flag.name not in _WITHOUT_COST]
-    for name in (*_ALSO_UNPRICED, *layout_flags):
-        if name is not None and name in unused and unused[name] != ("1",):
-            yield name
+    # A log lists every setting, a fork's and Megatron's own derived ones among them.
+    flags = {
+        flag: words for flag, words in unused.items() if not subject.is_log or flag in history()
+    }
+    yield from left_out(run_of(job, layout, subject.cluster), flags)
     optimizer = "".join(unused.get("--optimizer", ["adam"]))
     if optimizer.lower() not in ("adam", "adamw"):
         yield f"--optimizer {unknown.readable(optimizer)} (Adam is priced)"
@@ -251,7 +220,8 @@ def _assumed(subject: Subject) -> Iterator[str]:
     wanted = []
     if job.model.moe:
         wanted += ["--moe-permute-fusion"]
-        if job.megatron_release == "0.15" or "--no-moe-grouped-gemm" in flags:
+        is_default = job.megatron_release in Releases("0.21")
+        if not is_default or flags.keys() & {"--no-moe-grouped-gemm", "--disable-moe-grouped-gemm"}:
             wanted += ["--moe-grouped-gemm"]
     training = job.training
     if training.precision == "fp8" and quantized_gather(training, layout, job.megatron_release):
@@ -273,10 +243,7 @@ def _assumed(subject: Subject) -> Iterator[str]:
 
 def _other_program(subject: Subject) -> Iterator[Finding]:
     """Megatron's other programs take the same flags, so only the name gives them away."""
-    words = subject.start.words if subject.start else []
-    before_flags = list(takewhile(lambda word: not word.startswith("--"), words)) or [""]
-    path = next((word for word in words if word.endswith(".py")), before_flags[-1])
-    name = "/".join(path.split("/")[-2 if path.endswith("/train.py") else -1 :])
+    name = program_of(subject)
     has_pattern = any(flag in subject.flags for flag in PATTERN_FLAGS)
     if has_pattern and name == GPT_SCRIPT:
         script = entry_script(subject.reading.job)
@@ -288,15 +255,3 @@ def _other_program(subject: Subject) -> Iterator[Finding]:
     elif _OTHER_PROGRAM.search(name.lower()):
         message = f"{unknown.readable(name)} does not seem to train a decoder-only language model"
         yield warning("other-program", f"{message}; all else here is said as if it did")
-
-
-def _misspelt(unused: Flags) -> Iterator[Finding]:
-    """Megatron has hundreds of flags that we do not list, so only the nearest misses are named."""
-    for name in list(unused)[:_MOST_FLAGS_SPELLED]:
-        written = name[:80].lower().replace("_", "-")
-        # Unlike most programs, Megatron takes no flag that is cut short.
-        near = [written + end for end in ("-size", "-length") if written + end in TABLE]
-        near = near or difflib.get_close_matches(written, TABLE, n=1, cutoff=0.94)
-        if near and name not in TABLE and not any(each[:5] == "--no-" for each in (name, *near)):
-            message = f"{unknown.readable(name)} is not read, and Megatron may refuse it"
-            yield warning("flag-misspelt", f"{message}; is it {near[0]}?")

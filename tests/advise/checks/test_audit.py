@@ -44,7 +44,7 @@ FAULTS = {
     script("", "#SBATCH --nodes=4"): "warning directive-ignored",
     script(f"{TP} 2", "export CUDA_DEVICE_MAX_CONNECTIONS=8"): "error variable-wrong",
     script(f"{TP} 2", "unset CUDA_DEVICE_MAX_CONNECTIONS"): "warning variable-missing",
-    script("--use-megatron-fsdp"): "error variable-wrong: CUDA_DEVICE_MAX_CONNECTIONS is 1",
+    script("--use-megatron-fsdp --ckpt-format fsdp_dtensor --grad-reduce-in-bf16"): "error variable-wrong: CUDA_DEVICE_MAX_CONNECTIONS is 1",
     script("", "export NCCL_IB_DISABLE=1"): "error nccl-harmful: NCCL_IB_DISABLE=1",
     script("", "export NCCL_P2P_DISABLE=1"): "warning nccl-harmful: NCCL_P2P_DISABLE=1",
     script("", "export NCCL_NET_GDR_LEVEL=0"): "turns GPUDirect RDMA off",

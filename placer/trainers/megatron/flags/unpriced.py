@@ -2,9 +2,12 @@
 Megatron Core 0.21, and of the releases before it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from placer.importers.shell import unknown
+from placer.trainers.megatron.arguments.parser import effect_of, parser
 from placer.trainers.megatron.flags.flag import Run, follow
+from placer.trainers.megatron.flags.table import FLAGS
 
 _KEYED = {
     r"(is-)?hybrid-(?!context).*": ("a hybrid", "model.hybrid_pattern"),
@@ -69,24 +72,20 @@ _OTHER_JOBS = {
     r"|enable-full-sharding-in-hsdp": "another sharding",
     r"logits-(save|load)-dir|export-kd-teacher-load": "distillation",
 }
-_SMALL_CHANGES = (
-    "--attention-softmax-in-fp32",
+_PRICED_BY_A_KEY = (
     "--dataloader-inter-document-masking",
-    "--delay-wgrad-compute",
-    "--deterministic-mode",
-    "--first-last-layers-bf16",
-    "--fp8-output-proj",
-    "--main-params-dtype",
     "--moe-router-force-load-balancing",
-    "--no-bias-dropout-fusion",
-    "--no-bias-swiglu-fusion",
-    "--no-fp8-wgrad",
-    "--no-masked-softmax-fusion",
-    "--no-rope-fusion",
     "--qk-l2-norm",
-    "--rampup-batch-size",
-    "--reset-attention-mask",
 )
+"""`check` prices these. Among a plan's own flags, they come after the price."""
+_OF_A_KEY = {
+    r"(no-|disable-)?moe-.*": "model.moe",
+    r"(disable-)?mamba-.*": "model.mamba",
+    r"(no-|disable-)?fp8-.*|first-last-layers-bf16|num-layers-at-.*": "training.quantized",
+    r"muon-.*": "training.optimizer",
+    r"cuda-graph-.*": "training.cuda_graphs",
+}
+"""Flags that do nothing in a job without the key."""
 
 
 def other_job(run: Run, name: str, values: Sequence[str]) -> str | None:
@@ -118,5 +117,18 @@ def _is_set(run: Run, key: str) -> bool:
 
 
 def small_changes(words: Sequence[str]) -> list[str]:
-    """Those of these flags that move time or memory a little, and are not priced."""
-    return [name for word in words if (name := word.partition("=")[0]) in _SMALL_CHANGES]
+    """Those of a plan's own flags that may move time or memory, and are not priced."""
+    names = dict.fromkeys(word.partition("=")[0] for word in words if word.startswith("--"))
+    return [name for name in names if name in _PRICED_BY_A_KEY or effect_of(name) == "named"]
+
+
+def left_out(run: Run, unread: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
+    """Of flags that had no part in the run, those that may move its time or memory. One at its
+    default does not, nor one that a plan of this run would have."""
+    planned = {flag.name: flag.words(run) for flag in FLAGS if flag.applies(run)}
+    for name, words in unread.items():
+        form = parser(run.release).get(name)
+        is_usual = list(words) == planned.get(name) or (form and words == (form.default,))
+        keys = (key for flags, key in _OF_A_KEY.items() if re.fullmatch(flags, name[2:]))
+        if effect_of(name) == "named" and not is_usual and all(_is_set(run, key) for key in keys):
+            yield unknown.readable(name[:80])

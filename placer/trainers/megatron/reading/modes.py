@@ -34,10 +34,6 @@ def mode_keys(given: Given, training: dict[str, Any]) -> dict[str, Any]:
             keys["fp8_recipe"] = recipe
         else:
             given.priced_as(f"--fp8-recipe {recipe}", "tensorwise")
-    gathers = given.has("--fp8-param-gather") and keys.get("fp8_recipe") != "delayed"
-    if gathers and keys.get("optimizer_offload"):
-        message = "--optimizer-cpu-offload takes --fp8-param-gather only with --fp8-recipe delayed"
-        given.illegal("offload-limits-fp8-gather", f"{message}; remove one of them")
     return keys
 
 
@@ -48,9 +44,6 @@ def _optimizer(given: Given) -> dict[str, Any]:
     if given.has("--optimizer-cpu-offload"):
         share = given.share("--optimizer-offload-fraction")
         keys["optimizer_offload"] = 1.0 if share is None else share
-        if not given.has("--use-precision-aware-optimizer"):
-            message = "--optimizer-cpu-offload needs --use-precision-aware-optimizer; add it"
-            given.illegal("offload-needs-precision-aware", message)
     return keys
 
 

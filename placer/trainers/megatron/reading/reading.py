@@ -6,11 +6,12 @@ from pydantic import BaseModel
 
 from placer.errors import InputError
 from placer.importers.files.validation import validated
-from placer.spec.finding import Finding, warning
+from placer.spec.finding import Finding
 from placer.spec.job import Job, MegatronRelease
 from placer.spec.layout import Layout, RecomputeModule, even_stages
 from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.training import Training
+from placer.trainers.megatron.arguments.parser import parser
 from placer.trainers.megatron.hybrids import symbols_per_layer
 from placer.trainers.megatron.reading.given import Flags, Given, flag_for, keys_of, unresolved
 from placer.trainers.megatron.reading.modes import mode_keys
@@ -149,12 +150,12 @@ def _training_keys(given: Given) -> dict[str, Any]:
         keys["iteration_graph"] = True
     if given.text("--transformer-impl") == "local" and not given.has("--use-flash-attn"):
         keys["fused_attention"] = False
+    if given.count("--num-experts", least=0) and given.has("--moe-router-force-load-balancing"):
+        keys["router_imbalance"] = 1
     return keys | mode_keys(given, keys)
 
 
 def _precision(given: Given) -> str:
-    if given.has("--bf16") and given.has("--fp16"):
-        given.illegal("one-precision", "Megatron refuses --bf16 with --fp16; remove one of them")
     if given.text("--fp4-format"):
         return "nvfp4"
     if given.text("--fp8-format") or given.has("--fp8-hybrid", "--fp8-e4m3"):
@@ -181,7 +182,7 @@ def _layout_keys(given: Given, release: MegatronRelease, model: dict[str, Any]) 
             given.priced_as(f"--cp-comm-type {' '.join(sorted(kinds))}", "p2p")
     if keys["sequence_parallel"] and keys["tp"] == 1:
         keys["sequence_parallel"] = False
-    _sharding(given, keys)
+    _sharding(given, keys, release)
     _recompute(given, keys)
     return keys
 
@@ -192,19 +193,19 @@ def _dispatcher(given: Given, release: MegatronRelease) -> str:
     }
     kind = given.one_of("--moe-token-dispatcher-type", kinds)
     if kind != "flex":
-        return kind or ("allgather" if release == "0.15" else "alltoall")
+        return kind or parser(release)["--moe-token-dispatcher-type"].default
     backend = given.text("--moe-flex-dispatcher-backend")
     return "deepep" if given.has("--moe-enable-deepep") or backend != "hybridep" else "hybridep"
 
 
-def _sharding(given: Given, keys: dict[str, Any]) -> None:
+def _sharding(given: Given, keys: dict[str, Any], release: MegatronRelease) -> None:
     if given.flags.get("--optimizer") == ("dist_muon",):
         keys["sharding"] = "optimizer"
     if given.has("--use-custom-fsdp"):
         keys["sharding"] = "fsdp"
-    strategy = (
-        given.text("--data-parallel-sharding-strategy") if keys["sharding"] == "fsdp" else None
-    )
+    flag, strategy = "--data-parallel-sharding-strategy", None
+    if keys["sharding"] == "fsdp":
+        strategy = given.text(flag) or parser(release)[flag].default
     if strategy not in (None, "optim_grads_params"):
         keys["sharding"] = "none" if strategy == "no_shard" else "optimizer"
         keys["dp_overlap"] = True
@@ -218,14 +219,6 @@ def _sharding(given: Given, keys: dict[str, Any]) -> None:
         given.priced_as("DeepSpeed's engine", f"Megatron's own, with sharding {keys['sharding']}")
     if keys["sharding"] == "fsdp":
         keys["dp_overlap"] = True
-    elif given.has("--overlap-param-gather") and not (
-        keys["dp_overlap"] and keys["sharding"] != "none"
-    ):
-        given.illegal(
-            "param-gather-overlap-needs-sharding",
-            "--overlap-param-gather needs --use-distributed-optimizer and --overlap-grad-reduce; "
-            "add what is missing",
-        )
 
 
 def _recompute(given: Given, keys: dict[str, Any]) -> None:
@@ -234,18 +227,10 @@ def _recompute(given: Given, keys: dict[str, Any]) -> None:
         keys["recompute"] = "selective"
     if given.has("--checkpoint-activations"):
         keys["recompute"], method, layers = "full", "uniform", 1
-        message = "--checkpoint-activations is gone from Megatron; it is read as full recompute"
-        given.findings.append(warning("flag-removed", message))
     if keys.get("recompute") == "full":
-        if method is None or layers is None:
-            message = "full recompute needs --recompute-method and --recompute-num-layers; add them"
-            given.illegal("full-recompute-needs-method", message)
-        elif method == "block":
+        if method == "block":
             keys["recompute_layers"] = layers
         return
-    if keys.get("recompute") == "selective" and (method or layers):
-        message = "selective recompute takes no --recompute-method or --recompute-num-layers"
-        given.illegal("layers-go-with-full", f"{message}; remove them")
     modules = set(given.words("--recompute-modules") if "recompute" in keys else ())
     modules |= {"moe"} if given.has("--moe-layer-recompute") else set()
     if not given.count("--num-experts", least=0):

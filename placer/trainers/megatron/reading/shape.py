@@ -148,9 +148,6 @@ def _attention(given: Given, keys: dict[str, Any], layers: int, is_latent: bool)
     keys["qk_l2_norm"] = given.has("--qk-l2-norm")
     if given.has("--multi-latent-attention") or is_latent:
         keys |= {"mla": keys_of(given, "model.mla"), "qk_norm": False}
-        if given.has("--group-query-attention"):
-            message = "Megatron refuses --group-query-attention with MLA; remove it"
-            given.illegal("mla-lacks-query-groups", message)
     elif given.has("--group-query-attention"):
         keys["kv_heads"] = groups
     elif kv_heads := given.count("--num-key-value-heads"):
@@ -182,6 +179,15 @@ def _experts(given: Given, ffn_hidden: object) -> dict[str, Any]:
     keys = keys_of(given, "model.moe")
     keys.setdefault("expert_ffn_hidden", ffn_hidden)
     keys["shared_expert_ffn_hidden"] = given.count("--moe-shared-expert-intermediate-size", 0) or 0
+    groups, chosen = (
+        given.count(f"--moe-router-{name}", least=0, needed=False)
+        for name in ("num-groups", "group-topk")
+    )
+    experts, top_k = given.count("--num-experts") or 1, given.count("--moe-router-topk") or 1
+    if groups and chosen and experts % groups == 0 and chosen <= groups:
+        if chosen <= top_k <= experts // groups * chosen:
+            return keys | {"groups": groups, "group_top_k": chosen}
+        given.priced_as(f"Routing to {top_k} experts in {chosen} of {groups} groups", "ungrouped")
     return keys
 
 
@@ -211,14 +217,24 @@ def _pattern(given: Given, flag: str) -> int | list[int] | None:
     text = "".join(given.words(flag))
     if not text:
         return None
+    if (pattern := _parsed(text)) is None:
+        raise given.refusal(f"{flag} is {shown(text)}; write a number, or as [0]*3+[1]*58")
+    return pattern
+
+
+def listed(text: str) -> list[int]:
+    """The list that a flag's value spells, or an empty one."""
+    pattern = _parsed(text)
+    return pattern if isinstance(pattern, list) else []
+
+
+def _parsed(text: str) -> int | list[int] | None:
+    if len(text) > 4 * MAX_LAYERS or text.strip("()[]+*, 0123456789"):
+        return None
     try:
-        if len(text) > 4 * MAX_LAYERS or text.strip("()[]+*, 0123456789"):
-            raise ValueError(text)
         return _evaluated(ast.parse(text.strip(), mode="eval").body)
     except (ValueError, SyntaxError, RecursionError, MemoryError):
-        raise given.refusal(
-            f"{flag} is {shown(text)}; write a number, or as [0]*3+[1]*58"
-        ) from None
+        return None
 
 
 def _evaluated(node: ast.expr) -> int | list[int]:

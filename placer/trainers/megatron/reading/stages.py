@@ -78,6 +78,14 @@ def _from_layout(given: Given, pp: int) -> list[int]:
     stages = [stage.count("t") for stage in text.split("|")]
     if len(stages) % pp:
         raise _RefusedError(f"pp {pp} does not divide the {len(stages)} stages of {_LAYOUT}")
+    holders = [at for at, stage in enumerate(text.split("|")) if "m" in stage]
+    predicting = given.count("--mtp-num-layers", least=0) or 0
+    is_early = holders and holders[0] < len(stages) - pp
+    if text.count("m") != predicting or holders[1:] or is_early:
+        raise _RefusedError(
+            f"{_LAYOUT} {shown(written)} must have an m for each of the {predicting} layers of "
+            "--mtp-num-layers, together in a rank's last stage; put them before L"
+        )
     return stages
 
 

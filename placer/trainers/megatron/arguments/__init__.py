@@ -1,0 +1,1 @@
+"""What Megatron-LM's command line takes, and what its start-up refuses."""
