@@ -47,7 +47,7 @@ FORMS = "give either MODEL and CLUSTER, or numbers as in `--params 7e9 --ranks 8
 
 
 def check(
-    script: Annotated[Path, path_argument("SCRIPT", "A Megatron launch script, or a log.")],
+    script: Annotated[Path, path_argument("SCRIPT", "A launch script, a job's YAML, or a log.")],
     cluster: ClusterFile,
     arguments: Annotated[
         list[str] | None,
@@ -59,23 +59,29 @@ def check(
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="A shell variable (TP=8), or a flag of Megatron's (vocab-size=128256).",
+            help="A shell variable (TP=8), a flag of Megatron's (vocab-size=128256), or the shape "
+            "of a model that the job only names (model=path/to/config.json, or a preset).",
         ),
     ] = None,
     nodes: Annotated[
         int | None, option("N", "The job has N nodes, whatever the file says.")
     ] = None,
     megatron_release: Annotated[
-        str, option("0.21|0.15", "The release whose rules and defaults apply.")
-    ] = "0.21",
+        str | None,
+        option(
+            "RELEASE",
+            "The Megatron Core release whose rules apply: 0.15 or later, such as 0.18.2. By "
+            "default, that of a file that placer wrote, or else the newest known.",
+        ),
+    ] = None,
     headroom: Headroom = None,
     time_limit: TimeLimit = None,
     as_json: Json = False,
 ) -> None:
     """Audit a job that exists, and show it beside the best plan.
 
-    The script is read, and never run. The exit status is 1 if there is an error among the
-    findings.
+    It reads Megatron-LM, Megatron-Bridge, ms-swift, slime and verl. A script is never run. The exit
+    status is 1 if there is an error among the findings.
     """
     from placer.report.terminal.findings import audit_report
     from placer.spec.finding import has_error

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from placer.advise.checks import flags, launch
+from placer.advise.checks import flags, launch, translated, vocabulary
 from placer.advise.checks.changes import changes
 from placer.advise.checks.subject import Subject, read_subject
 from placer.errors import NoPlanError
-from placer.importers.files.text import PathLike
+from placer.importers.files.text import PathLike, name_of
 from placer.planner import inputs
 from placer.planner.evaluate import evaluate
 from placer.planner.plan import Plan
@@ -31,15 +31,17 @@ def check(
     *,
     set: Mapping[str, object] | None = None,
     nodes: int | None = None,
-    megatron_release: str = "0.21",
+    megatron_release: str | None = None,
     headroom: float | str | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Audit a Megatron launch script, which is never run, or a Megatron log.
+    """Audit a launch script, which is never run, a job's YAML or a Megatron log.
 
-    `arguments` are the script's own. `set` gives shell variables, and Megatron's flags by names
-    such as `vocab-size`. An illegal layout is a finding here, not a `NoPlanError`.
+    `arguments` are the script's own. `set` gives shell variables, Megatron's flags by names such
+    as `vocab-size`, and as `model` the config.json or preset of a model that the job only names.
+    `megatron_release` is by default that of a file that placer wrote, or else the newest.
+    An illegal layout is a finding here, not a `NoPlanError`.
     """
     inputs.check_count("--nodes", nodes)
     inputs.check_time_limit(time_limit)
@@ -67,12 +69,18 @@ def check(
     except NoPlanError as nothing:
         finding = warning if flags.memory_savers(subject.flags) else error
         findings.append(finding("nothing-fits", " ".join(str(nothing).split())))
+    findings += _node_order(subject, best)
+    findings += vocabulary.refuse_guessed_verdict(name_of(script), findings, current, best)
+    edits = changes(subject, best) if best else []
+    if front_end := subject.translation:
+        findings = list(translated.respelled(front_end, findings, current))
+        edits = translated.spelled_changes(front_end, edits, subject.reading, best) if best else []
     return Audit(
-        findings=worst_first([*findings, *_node_order(subject, best)]),
+        findings=worst_first(findings),
         current=current,
         best=best,
         gain=1 - best.estimate.step_s / fitting.estimate.step_s if best and fitting else None,
-        changes=changes(subject, best) if best else [],
+        changes=edits,
     )
 
 
@@ -88,13 +96,15 @@ def _best(
     gpus, node_gpus = subject.size.gpus, subject.cluster.profile.gpus_per_node
     if gpus > node_gpus and gpus % node_gpus:
         return None
-    job, cluster = subject.reading.job, subject.cluster
+    job, cluster, front_end = subject.reading.job, subject.cluster, subject.translation
+    pins = translated.expressible(front_end, subject.reading, cluster) if front_end else None
     try:
         found = solve(
             job,
             cluster,
             gpus=gpus,
             top=1,
+            layout=pins,
             headroom=headroom,
             time_limit=time_limit,
             progress=progress,
@@ -103,6 +113,9 @@ def _best(
         if fitting is None:
             raise
         return fitting
+    if front_end and front_end.on_ray:
+        plain = evaluate(job, cluster, found.layout, gpus=gpus)
+        found = plain.model_copy(update={"solver": found.solver})
     roomy = cost_model(job, cluster.profile, cluster.fabric).with_headroom(headroom).fits
     if fitting is None or (roomy(found.layout) and not roomy(fitting.layout)):
         return found

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from placer.importers.shell import unknown
 from placer.importers.shell.arithmetic import calculate
 from placer.importers.shell.state import State
+from placer.importers.shell.text_tools import filtered
 
 
 def printed(name: str, words: list[str], stdin: str, state: State) -> str | None:
@@ -31,7 +32,7 @@ def printed(name: str, words: list[str], stdin: str, state: State) -> str | None
             return _whole_number(" ".join(words) if name == "expr" or words else stdin, state)
         case "seq":
             return _sequence(words, state)
-    return None
+    return filtered(name, words, stdin)
 
 
 def formatted(words: list[str], state: State) -> str | None:

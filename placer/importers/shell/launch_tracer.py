@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from placer.importers.shell.options import (
     sbatch_directives,
     slurm_variables,
     split_options,
+    step_variables,
 )
 from placer.importers.shell.state import Budget, Guess, Scope, State
 from placer.importers.shell.syntax import ScriptError, Substitution
@@ -31,9 +33,15 @@ _LAUNCHERS = ("sbatch", "srun", "torchrun", "ft_launcher", "deepspeed", "mpirun"
 _ONLY_MENTIONS = ("printf", "grep", "sed", "awk", "which", "type", "pkill", "pgrep", "logger")
 _OF_EACH_TASK = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "SLURMD_NODENAME")
 _GPU_COUNT = re.compile(
-    r"(nvidia-smi (-L|--list-gpus|--query-gpu)[^|]*\| *wc -l|device_count\(\).*)$"
+    r"(nvidia-smi (-L|--list-gpus|--query-gpu)[^|]*\| *wc -l( *\| *(tr|xargs)[^|]*)?"
+    r"|device_count\(\).*)$"
 )
+_NVLINK_COUNT = re.compile(r"nvidia-smi topo -m[^|]*\| *grep -o ['\"]?NV[^|]*\| *wc -l$")
+_OTHER_HARDWARE = ("import torch_npu", "npu-smi", "rocm-smi")
 _NODE_COUNT = re.compile(r"scontrol show hostnames?[^|]*\| *wc -l *$")
+_RANKS_A_NODE = re.compile(r"(?<!\S)(?:--?(?:npernode|ppn|N) (\S+)|ppr:([0-9]+):node\b)")
+_OVERRIDE = re.compile(r"\+{0,2}\w+(\.\w+)+=")
+_RAY_VARIABLE = re.compile(r'"([A-Z][A-Z0-9_]*)"\s*:\s*"([^"]*)"')
 _FIRST_NODE = re.compile(r"scontrol show hostnames?[^|]*(\| *head -n? ?1 *)?$")
 
 
@@ -78,8 +86,10 @@ class LaunchTracer(Interpreter):
         self.unread: dict[str, Place] = {}
         """Files that are sourced, but are not here."""
         self.strays: dict[Place, str] = {}
-        """Lines that begin with a flag."""
+        """Lines that begin with a flag, or with an override such as `model.layers=2`."""
         self.late_directives: list[Place] = []
+        self.files = [path]
+        """Those whose commands were followed."""
         self._launchers: dict[str, Options] = {}
         self._open = [whole]
 
@@ -102,6 +112,8 @@ class LaunchTracer(Interpreter):
         source = " ".join(substitution.source[:500].split())
         if _GPU_COUNT.search(source):
             return str(self.request.node_gpus)
+        if _NVLINK_COUNT.search(source):
+            return str(self.request.node_gpus * (self.request.node_gpus - 1))
         if _NODE_COUNT.search(source):
             return self.state.value("SLURM_NNODES")
         if _FIRST_NODE.search(source):
@@ -111,11 +123,13 @@ class LaunchTracer(Interpreter):
     def program(self, words: list[str]) -> None:
         self.state.budget.spend(1 + len(words) // 10)
         name, rest = posixpath.basename(words[0]), words[1:]
-        if words[0].startswith("--"):
+        if words[0].startswith("--") or _OVERRIDE.match(words[0][:200]):
             self.strays[self.state.place] = words[0]
+        elif any(word in _OTHER_HARDWARE for word in words[:3]):
+            self.conclude(Answer(False))
         elif name in ("source", ".") and rest:
             self._source(rest[0], rest[1:])
-        elif name == "cat" and len(rest) == 1 and (text := self._text(rest[0])):
+        elif name == "cat" and len(rest) == 1 and (text := self.text_of(rest[0])):
             self.stdout.append(text[0])
         elif name in _LAUNCHERS:
             self._launcher(name, rest)
@@ -134,13 +148,16 @@ class LaunchTracer(Interpreter):
         if name in _ONLY_MENTIONS or words[:2] == ["command", "-v"]:
             pass
         elif inner and not is_final and not self.wanted(words[:inner]):
-            with self.exporting(_settings(words[1:inner])):
+            settings = _ray_settings(words[:inner]) if name == "ray" else _settings(words[1:inner])
+            with self.exporting(settings):
                 self.program(words[inner:])
             return
         elif name == "ssh" and " " in words[-1]:
             self._shell(["-c", words[-1]])
         elif self.wanted(words):
-            self._record(words)
+            prefix = takewhile(lambda word: "=" in word, words[1:]) if name == "env" else ()
+            with self.exporting(_settings(list(prefix))):
+                self._record(words)
         self.stdout.append(unknown.mark("output"))
         self.conclude(Answer(True, unknown.mark("output")))
 
@@ -175,7 +192,7 @@ class LaunchTracer(Interpreter):
                 self._launchers = outer
 
     def _sbatch(self, options: Options, command: list[str]) -> None:
-        found = self._text(command[0]) if command else (options.get("wrap", self.stdin), None)
+        found = self.text_of(command[0]) if command else (options.get("wrap", self.stdin), None)
         if found is not None:
             with self.subshell(self._child(command or ["sbatch"])):
                 self.state.scope.export(_settings(options.get("export", "").split(",")))
@@ -200,8 +217,11 @@ class LaunchTracer(Interpreter):
         names = [*_OF_EACH_TASK, *(["RANK", "LOCAL_RANK"] * ("container-image" in options))]
         self.state.scope.export({name: unknown.mark("task", name) for name in names})
         self.state.scope.export(_settings(options.get("export", "").split(",")))
-        if "nodes" in options:
-            self.state.scope.export({"SLURM_NNODES": options["nodes"]})
+        job = dict(self._launchers.get("sbatch", {}))
+        if "ntasks" in options or "ntasks-per-node" in options:
+            job = {name: value for name, value in job.items() if not name.startswith("ntasks")}
+        told = step_variables({**job, **options}, self.request.node_gpus)
+        self.state.scope.export({name: self.state.pinned.get(name, n) for name, n in told.items()})
         if command:
             self.program(command)
 
@@ -209,7 +229,9 @@ class LaunchTracer(Interpreter):
         counts = (
             words[at + 1] for at, word in enumerate(words[:-1]) if word in ("-n", "-np", "--np")
         )
-        self._launchers = {**self._launchers, "mpirun": {"np": next(counts, "")}}
+        each = _RANKS_A_NODE.search(" ".join(words[:200]))
+        options = {"np": next(counts, ""), "npernode": each[1] or each[2] if each else ""}
+        self._launchers = {**self._launchers, "mpirun": options}
         self._other(["env", *words])
 
     def _shell(self, words: list[str]) -> None:
@@ -221,7 +243,7 @@ class LaunchTracer(Interpreter):
             found: tuple[str, str | None] | None = (words[0], None)
             words = words[1:] or ["bash"]
         else:
-            found = self._text(words[0]) if words else (self.stdin, None)
+            found = self.text_of(words[0]) if words else (self.stdin, None)
         if found is None:
             self._other(words)
         else:
@@ -234,7 +256,7 @@ class LaunchTracer(Interpreter):
         return child
 
     def _source(self, path: str, arguments: list[str]) -> None:
-        found, scope = self._text(path), self.state.scope
+        found, scope = self.text_of(path), self.state.scope
         if found is None:
             self.unread.setdefault(unknown.readable(path), self.state.place)
             return
@@ -251,13 +273,14 @@ class LaunchTracer(Interpreter):
             self.run_text(text)
             return
         self._open.append(Path(file).absolute())
+        self.files.append(file)
         try:
             with self.exporting({"BASH_SOURCE": str(self._open[-1])}):
                 self.run_text(text, file)
         finally:
             self._open.pop()
 
-    def _text(self, path: str) -> tuple[str, str | None] | None:
+    def text_of(self, path: str) -> tuple[str, str | None] | None:
         """A file's text, and its name unless the script itself wrote it."""
         if (written := self.written.get(filters.file_key(path, self.state))) is not None:
             return written, None
@@ -278,9 +301,14 @@ class LaunchTracer(Interpreter):
         The cluster's copy of the script's folder may have another path."""
         self.state.budget.spend(10)
         tried = [filters.resolved(path, self.state), path, posixpath.basename(path)]
+        roots = (self.folder.parent, Path.cwd())
+        if path.startswith("/") and not any(Path(path).is_relative_to(root) for root in roots):
+            # /root/project/scripts/models/a.sh is scripts/models/a.sh in a copy of the project.
+            parts = path.split("/")[-6:]
+            tails = ["/".join(parts[at:]) for at in range(1, len(parts) - 1)]
+            tried += [f"{root}/{tail}" for tail in tails for root in (self.folder, *roots)]
         for each in tried:
             found = Path(posixpath.normpath(self.folder / each[:4096]))
-            roots = (self.folder.parent, Path.cwd())
             near = found.parent == self.folder or any(
                 root.name and found.is_relative_to(root) for root in roots
             )
@@ -298,6 +326,14 @@ def _torchrun_module(words: list[str]) -> int | None:
     """Where the options of `python -m torch.distributed.run` begin."""
     modules = ("torch.distributed.run", "torch.distributed.launch")
     return next((at + 1 for at, word in enumerate(words[:6]) if word in modules), None)
+
+
+def _ray_settings(words: list[str]) -> dict[str, str]:
+    """The variables of `ray job submit --runtime-env-json`. A file or a program may set any."""
+    text = " ".join(words)
+    found = dict(_RAY_VARIABLE.findall(text))
+    is_open = not found and "--runtime-env" in text and "{" not in text
+    return {"CUDA_DEVICE_MAX_CONNECTIONS": unknown.mark("output")} if is_open else found
 
 
 def _settings(words: list[str]) -> dict[str, str]:

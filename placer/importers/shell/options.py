@@ -102,4 +102,30 @@ def slurm_variables(options: Options, node_gpus: int) -> dict[str, str]:
             tasks = tasks or str(int(nodes) * int(tasks_a_node))
     if tasks:
         told["SLURM_NTASKS"] = told["SLURM_NPROCS"] = tasks
+    if re.fullmatch("[1-9][0-9]{0,8} [1-9][0-9]{0,8}", f"{nodes} {tasks}"):
+        told["SLURM_TASKS_PER_NODE"] = _tasks_per_node(int(nodes), int(tasks or 0))
+    elif tasks_a_node:
+        told["SLURM_TASKS_PER_NODE"] = tasks_a_node
+    for name in ("gpus", "gpus-per-task", "cpus-per-task", "ntasks-per-gpu"):
+        if name in options:
+            told[f"SLURM_{name.upper().replace('-', '_')}"] = options[name]
     return told
+
+
+def _tasks_per_node(nodes: int, tasks: int) -> str:
+    """Such as `8(x4)`, or `3(x2),2` where the first nodes take one more."""
+    each, more = divmod(tasks, nodes)
+    runs = [(each + 1, more), (each, nodes - more)]
+    return ",".join(f"{n}(x{times})" if times > 1 else str(n) for n, times in runs if n and times)
+
+
+def step_variables(options: Options, node_gpus: int) -> dict[str, str]:
+    """What srun tells a task of the counts, given the step's options over the job's."""
+    told = slurm_variables(options, node_gpus)
+    of_step = {"NNODES": "NUM_NODES", "NTASKS": "NUM_TASKS", "TASKS_PER_NODE": "TASKS_PER_NODE"}
+    return {
+        name: told[f"SLURM_{job}"]
+        for job, step in of_step.items()
+        for name in (f"SLURM_{job}", f"SLURM_STEP_{step}")
+        if f"SLURM_{job}" in told
+    }

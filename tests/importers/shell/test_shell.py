@@ -42,6 +42,8 @@ b "x"y '' "" $none "$A$c" \$A '$A' "\$A \" \q" a$ $'t\tu'""".replace("$none ", "
 """,
     'mapfile -t m <<EOF\n--a\nb c\nEOF\nshow "${m[@]}" ${#m[@]}',
     "echo 'show $1' > r.sh; chmod +x r.sh; bash ./r.sh a; source $PWD/r.sh b",
+    r"""v='3(x2),2'; show $(echo $v | cut -d, -f2) $(echo $v | cut -d: -f2) $(echo $v | tr -d '()') $(echo "a  b" | awk '{print $NF}') $(echo $v | awk -F'[(x)]' '{ print $3 }')""",
+    r"""v='8(x4)'; show $(echo $v | sed 's/(x\([0-9]*\))/ \1/') $(echo $v | sed -r 's/[0-9]/n/g') $(echo $v | grep -o '[0-9]\+') $(echo $v | grep -oP '^\d+')""",
     "show a >&1 2>/dev/null # b\nshow c#d; ! false && show e; exit 0; show f",
 ]
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from placer.errors import InputError
@@ -11,6 +11,7 @@ from placer.importers.files.text import without_prompts
 from placer.importers.shell import unknown
 from placer.importers.shell.launch_tracer import MAX_SCRIPT_BYTES, LaunchTracer, Request, Start
 from placer.importers.shell.options import gpus_per_node
+from placer.importers.shell.saved import saving_faults
 from placer.importers.shell.state import MAX_STEPS, Budget, Guess
 from placer.spec.finding import Finding, error, info, warning
 from placer.spec.units import shown
@@ -20,6 +21,14 @@ from placer.trainers.megatron.reading.given import TABLE, Flags, flags_of, switc
 _TYPED_COMMAND = re.compile(r"[$#%>\u276f] ((?:export |\w+=|srun |torchrun |python).*)")
 _LAUNCHES = re.compile(r"(?m)^[^#\n]*?\b(torchrun|srun|sbatch|deepspeed|python3?) ")
 _MAY_HOLD_FLAGS = re.compile(r"(?i)arg|opt|flag|extra")
+_OUR_HEADER = re.compile(
+    r"# Megatron(?:-LM| Core) ([0-9.]{3,12}) (?:flags|settings) for ([1-9][0-9]{0,8}) GPUs"
+)
+_SIZES_A_FRONT_END = re.compile(
+    r"nodes$|gpus-per-node$|batch-size|-len(gth)?(-per-gpu)?$|tokens-per-gpu|^model(.path)?$"
+)
+
+Wanted = Callable[[list[str]], bool]
 
 
 class Script(NamedTuple):
@@ -29,32 +38,48 @@ class Script(NamedTuple):
     """False for a file that only sets flags, for another script to pass on."""
     findings: list[Finding]
     """About the script itself, and what had to be assumed to follow it."""
+    text_of: Callable[[str], tuple[str, str | None] | None]
+    """The text and name of a file that the script makes or has near it."""
+    read: set[str]
+    """The variables that it reads."""
 
 
-def read_script(text: str, path: str, request: Request) -> Script:
+def read_script(text: str, path: str, request: Request, is_front_end: Wanted) -> Script:
     """The Megatron command in a script, which is not run. Files sourced near it are read."""
+
+    def wanted(words: list[str]) -> bool:
+        return _known_flags(words) >= 2 or is_front_end(words)
+
     if len(text) > MAX_SCRIPT_BYTES:
         raise InputError(
             f"{path}: holds no list of Megatron's arguments, and is over the limit of "
             f"{MAX_SCRIPT_BYTES // 1024} KiB for a script"
         )
     text, budget = _as_typed(text), Budget()
-    tracer = LaunchTracer(path, request, _is_megatron, budget)
+    tracer = LaunchTracer(path, request, wanted, budget)
     tracer.follow(text)
-    start = _chosen(tracer, text)
+    start = _chosen(tracer, text, is_front_end)
     if start is None:
         raise _nothing_started(tracer, path)
-    findings = [*_faults(tracer, start), *_assumed(tracer, start)]
+    findings = [*_faults(tracer), *_assumed(tracer, start)]
+    findings += () if is_front_end(start.words) else _stray_words(start)
     for guess in tracer.guesses:
-        other = LaunchTracer(path, request, _is_megatron, budget, reversed_guess=guess)
+        other = LaunchTracer(path, request, wanted, budget, reversed_guess=guess)
         with contextlib.suppress(InputError):
             other.follow(text)
-            findings += _if_otherwise(guess, start, _chosen(other, text))
+            findings += _if_otherwise(guess, start, _chosen(other, text, is_front_end))
         if budget.steps > MAX_STEPS:
             message = f"from {guess.place} on, tests that the script cannot answer were not weighed"
             findings.append(info("branch-assumed", message))
             break
-    return Script(start, flags_of(start.words), bool(tracer.starts), findings)
+    flags, read = flags_of(start.words), tracer.state.read
+    return Script(start, flags, bool(tracer.starts), findings, tracer.text_of, read)
+
+
+def our_header(text: str) -> tuple[str, int] | None:
+    """The release and the GPUs that megatron_args.sh and megatron.yaml name in their comments."""
+    found = _OUR_HEADER.search(text)
+    return (found[1], int(found[2])) if found else None
 
 
 def _as_typed(text: str) -> str:
@@ -68,14 +93,10 @@ def _known_flags(words: list[str]) -> int:
     return sum(word.partition("=")[0] in TABLE for word in words)
 
 
-def _is_megatron(words: list[str]) -> bool:
-    return _known_flags(words) >= 2
-
-
-def _chosen(tracer: LaunchTracer, text: str) -> Start | None:
+def _chosen(tracer: LaunchTracer, text: str, is_front_end: Wanted) -> Start | None:
     """The fullest command, which is the training where a conversion or a test comes before it."""
     if tracer.starts:
-        return max(tracer.starts, key=lambda start: _known_flags(start.words))
+        return max(tracer.starts, key=lambda it: (is_front_end(it.words), _known_flags(it.words)))
     scope = tracer.state.scope
     lists = [" ".join(items.values()).split() for items in scope.variables.values()]
     if not any("--hidden-size" in words for words in lists) or _LAUNCHES.search(text):
@@ -99,13 +120,21 @@ def _nothing_started(tracer: LaunchTracer, path: str) -> InputError:
     return InputError(message)
 
 
-def _faults(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
+def _faults(tracer: LaunchTracer) -> Iterator[Finding]:
+    for file in dict.fromkeys(tracer.files):
+        yield from saving_faults(file)
     for place, flag in list(tracer.strays.items())[:5]:
         yield error(
             "broken-continuation",
             f"{place} begins with {unknown.readable(flag)}, so bash takes it for a new command and "
             "Megatron gets no flag from there on; end the line before it with \\ and nothing after",
         )
+    if tracer.late_directives:
+        message = f"sbatch ignores the #SBATCH line at {tracer.late_directives[0]}"
+        yield warning("directive-ignored", f"{message}; move it above the first command")
+
+
+def _stray_words(start: Start) -> Iterator[Finding]:
     for first, *values in grouped(start.words):
         # A backslash with a blank after it makes a word of the blank.
         known = [value for value in values if unknown.is_known(value) and value.strip()]
@@ -113,9 +142,6 @@ def _faults(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
         if stray := known if first in switches() else known[1:] if takes_one else []:
             message = f"{shown(stray[0])} after {first} is not its value, and Megatron refuses it"
             yield error("stray-word", f"{message}; remove it, or write it as a flag")
-    if tracer.late_directives:
-        message = f"sbatch ignores the #SBATCH line at {tracer.late_directives[0]}"
-        yield warning("directive-ignored", f"{message}; move it above the first command")
 
 
 def _assumed(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
@@ -133,15 +159,9 @@ def _assumed(tracer: LaunchTracer, start: Start) -> Iterator[Finding]:
         yield info(
             "file-not-read", f"{path} ({place}) is not beside the script, so it was not read"
         )
-    for name in tracer.request.variables.keys() - tracer.state.read - _read_by_ranks(start):
-        yield warning("variable-unused", f"--set {name} has no effect: the script never reads it")
     if others := {tuple(each.words) for each in tracer.starts} - {tuple(start.words)}:
         message = f"the script starts {len(others) + 1} different jobs"
         yield info("several-jobs", f"{message}; this is about the first at {start.place}")
-
-
-def _read_by_ranks(start: Start) -> set[str]:
-    return {name for name in start.environment if re.match("(NCCL|CUDA|NVTE|PYTORCH|UB)_", name)}
 
 
 def _unknown_flags(words: list[str]) -> Iterator[str]:
@@ -175,8 +195,16 @@ def _if_otherwise(guess: Guess, start: Start, other: Start | None) -> Iterator[F
 def _priced(start: Start) -> dict[str, object]:
     torchrun = start.launchers.get("torchrun", {})
     sizes = {f"--{name}": torchrun.get(name) for name in ("nnodes", "nproc-per-node")}
-    flags = {name: words for name, words in flags_of(start.words).items() if name in TABLE}
-    return {**flags, **sizes}
+    sizes |= {name: start.environment.get(name) for name in ("NNODES", "NPROC_PER_NODE")}
+    overrides = (word.partition("=") for word in start.words if not word.startswith("-"))
+    settings = {**{key: (value,) for key, _, value in overrides if value}, **flags_of(start.words)}
+    return {**{key: words for key, words in settings.items() if _is_priced(key)}, **sizes}
+
+
+def _is_priced(key: str) -> bool:
+    """By a flag, or by a front end's name for one."""
+    name = key.replace("_", "-").lstrip("-")
+    return f"--{name.rpartition('.')[2]}" in TABLE or bool(_SIZES_A_FRONT_END.search(name))
 
 
 class Size(NamedTuple):
@@ -223,10 +251,12 @@ def started_size(start: Start, nodes: int | None, node_gpus: int) -> Size | None
         return Size(nodes, _count(start, "--nproc-per-node", per_node))
     if "srun" in launchers:
         return _tasks(start, slurm, nodes, node_gpus)
+    mpirun = launchers.get("mpirun", {})
+    node_ranks = whole(mpirun.get("npernode")) or node_gpus
     if nodes:
-        return Size(nodes, node_gpus)
-    if ranks := launchers.get("mpirun", {}).get("np"):
-        return Size.packed(_count(start, "mpirun -np", ranks, "--nodes N"), node_gpus)
+        return Size(nodes, node_ranks)
+    if ranks := mpirun.get("np"):
+        return Size.packed(_count(start, "mpirun -np", ranks, "--nodes N"), node_ranks)
     return None
 
 

@@ -74,13 +74,46 @@ SAVED = {
     ),
     "letter case": lambda text: text.replace("RMSNorm", "rmsnorm").replace("True", "true"),
 }
+UNRUNNABLE = {
+    "bom and crlf": "script-line-ends",
+    "utf-16": "script-encoding",
+    "hard spaces": "script-characters",
+}
 
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("text", [EXAMPLE, LOG], ids=["script", "log"])
 def test_a_file_as_really_saved_reads_as_the_clean_one(tmp_path, text, form):
     saved, clean = subject_of(tmp_path, SAVED[form](text)), subject_of(tmp_path, text)
-    assert (saved.reading[:4], saved.findings) == (clean.reading[:4], clean.findings)
+    assert saved.reading[:4] == clean.reading[:4]
+    # Bash itself cannot run some of these.
+    errors = [found.code for found in saved.findings if found.severity == "error"]
+    assert errors == ([UNRUNNABLE[form]] if form in UNRUNNABLE and text is EXAMPLE else [])
+    assert errors or saved.findings == clean.findings
+
+
+def test_an_odd_character_is_an_error_only_where_bash_would_trip(tmp_path):
+    harmless = '# a\u00a0b\r\necho a\u00a0b\nNAME="a\u00a0b"\n'
+    assert not subject_of(tmp_path, EXAMPLE + harmless).findings
+    for odd in ("--bf16\u00a0--swiglu", 'X="--a\u00a01"', "\u2014swiglu", "\u200bexport A=1"):
+        (tmp_path / "more.sh").write_text(f"true\n: {odd}\n")
+        (found,) = subject_of(tmp_path, f"{EXAMPLE}source more.sh\n").findings
+        assert found.code == "script-characters" and "more.sh:2 has" in found.message
+
+
+TAKEN_APART = [
+    "$(echo $V | cut -d'(' -f1)", "${V%%(*}", "$(echo $V | sed 's/(x.*//')",
+    "$(sed -E 's/^([0-9]+).*/\\1/' <<< $V)", "$(echo $V | awk -F'(' '{print $1}')",
+    "$(echo $V | grep -oE '^[0-9]+')", "$(echo $V | cut -f 1 -d '(' | tr -d ' ' | head -1)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("count", TAKEN_APART)
+@pytest.mark.parametrize("asked", ["--ntasks-per-node=4", "--ntasks=12"])
+def test_slurms_tasks_per_node_is_known_and_can_be_taken_apart(tmp_path, asked, count):
+    text = f"#SBATCH -N 3 {asked}\nV=$SLURM_TASKS_PER_NODE; n={count}\n"
+    text += f"mpirun -np $((SLURM_JOB_NUM_NODES * n)) --npernode $n python a.py {SHAPE}"
+    assert subject_of(tmp_path, text).size == (3, 4)
 
 
 @pytest.mark.parametrize("prefix", ["", " 0: ", "[default0]:", "2025-03-01 10:00:00.5 gpu1: "])
