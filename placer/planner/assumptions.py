@@ -16,10 +16,10 @@ from placer.spec.estimate import Estimate
 from placer.spec.job import RELEASES, Job
 from placer.spec.training import NEWEST_SOFTWARE_YEAR, Lora, LoraTarget
 from placer.spec.tuning import SCALES
-from placer.trainers import violations
 from placer.trainers.megatron.flags import megatron_caveats, megatron_refusals
+from placer.trainers.megatron.older import newest_unfit
 from placer.trainers.megatron.program import obstacles
-from placer.trainers.megatron.releases import KNOWN, lacking
+from placer.trainers.megatron.releases import KNOWN, has
 
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
@@ -34,6 +34,11 @@ def warnings(placed: Placed, estimate: Estimate, headroom: float | None) -> list
     """`headroom` is what was asked for. A plan that has less than the default is tight even so."""
     cost, layout = placed.candidate.cost, placed.candidate.workload.layout
     found = [*obstacles(cost.job, cost.profile), *megatron_refusals(cost.job)]
+    if cost.fabric.sharp and not has(release := cost.job.megatron_release, "SHARP"):
+        found.append(
+            f"Megatron {release} fails on --use-sharp, so the flags leave out the SHARP that the "
+            "estimate counts on. Use another release, or set fabric.sharp to false."
+        )
     wanted = max(headroom or 0.0, DEFAULT_HEADROOM)
     if estimate.fits and not cost.with_headroom(wanted).fits(layout):
         free = 1 - estimate.peak_memory_gib / estimate.memory_limit_gib
@@ -137,17 +142,19 @@ def _measured_or_default(placed: Placed) -> str:
 
 
 def _about_release(placed: Placed) -> Iterator[str]:
-    cost, layout = placed.candidate.cost, placed.candidate.workload.layout
-    if (release := cost.job.megatron_release) not in KNOWN:
+    job, layout = placed.candidate.cost.job, placed.candidate.workload.layout
+    release, cluster = job.megatron_release, placed.candidate.traffic.network.cluster
+    if release not in KNOWN:
         yield (
             f"Megatron Core {release} is newer than placer knows, so the rules and flags are those "
             f"of {RELEASES[-1]}; test them with `placer trial`."
         )
-    older = cost.job.model_copy(update={"megatron_release": "0.15"})
-    if cost.job != older and not lacking(older) and violations(older, layout, cost.profile):
+    if too_old := newest_unfit(job, layout, cluster):
+        older, why = too_old
         yield (
-            f"Megatron Core {cost.job.megatron_release}: 0.15 refuses this layout. For that "
-            "release, set `megatron_release: 0.15` in model.yaml."
+            f"Megatron Core {release}: {older} {why}, so this plan needs "
+            f"{RELEASES[RELEASES.index(older) + 1]} or later. For another release, set "
+            "megatron_release in model.yaml."
         )
 
 

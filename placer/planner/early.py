@@ -11,8 +11,7 @@ from placer.planner.inputs import ClusterSource, JobSource
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
-from placer.trainers.megatron.flags.extras import check_extras, grouped
-from placer.trainers.megatron.flags.flag import Run
+from placer.trainers.megatron.flags.extras import check_extras, grouped, run_of
 
 
 class _NeedsLayoutError(Exception):
@@ -30,7 +29,7 @@ def checked_inputs(
     """The inputs, unless every plan of theirs would be refused, or could not be put in `out`."""
     job, resolved = load_job(model), load_cluster(cluster)
     unchosen = cast(Layout, _UnchosenLayout())
-    run = Run(job.model, job.training, unchosen, job.megatron_release, resolved.fabric.sharp)
+    run = run_of(job, unchosen, resolved)
     for flag in grouped(job.launch.megatron_args):
         with contextlib.suppress(_NeedsLayoutError):
             check_extras(run, flag)

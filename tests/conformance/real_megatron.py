@@ -10,10 +10,12 @@ from placer.trainers.megatron.hybrids import symbols_per_layer
 from tests.helpers.paths import ROOT
 
 
-def ask_megatron(launches, all_stages=False, options=()):
+def ask_megatron(launches, all_stages=False, options=(), each=None):
     """An answer for each (job, layout, cluster), under the flags and variables that we emit.
-    `options` are the checker's, such as `--release 0.18`."""
+    `options` are the checker's, such as `--release 0.18`; `each` has more keys for each case."""
     cases = [_case(*launch) | {"all_stages": all_stages} for launch in launches]
+    for case, keys in zip(cases, each or (), strict=False):
+        case |= keys
     jobs = str(min(os.cpu_count() or 1, 8))
     done = subprocess.run(
         [sys.executable, "-m", "tools.megatron_check", "--batch", "-", "--jobs", jobs, *options],

@@ -1,5 +1,7 @@
 """Real Megatron starts the plan of every example, with the stages that were priced."""
 
+import functools
+
 import pytest
 
 import placer
@@ -11,9 +13,14 @@ from tests.helpers.paths import ROOT
 EXAMPLES = sorted(path.parent for path in ROOT.glob("examples/*/model.yaml"))
 
 
+@functools.cache
+def solved_examples():
+    return [placer.solve(folder / "model.yaml", folder / "cluster.yaml") for folder in EXAMPLES]
+
+
 @pytest.fixture(scope="module")
 def checked():
-    plans = [placer.solve(folder / "model.yaml", folder / "cluster.yaml") for folder in EXAMPLES]
+    plans = solved_examples()
     answers = ask_megatron([(plan.job, plan.layout, plan.cluster) for plan in plans])
     return dict(zip(EXAMPLES, zip(plans, answers, strict=True), strict=True))
 

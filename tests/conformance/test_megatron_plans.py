@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import random
-from typing import get_args
 
 import pytest
 
@@ -11,18 +10,14 @@ import placer
 from placer.cost.chunks import parameters_of
 from placer.importers.files.job import load_pins
 from placer.spec.ranks import rank_groups
-from placer.spec.training import CrossEntropy
 from placer.trainers import cost_model
 from placer.trainers.megatron.conventions import padded_vocab, schedule
 from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.hybrids import is_hybrid
-from placer.trainers.megatron.program import obstacles
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
-from tests.helpers import random_kinds
-from tests.helpers.random_kinds import some_kinds
 from tests.helpers.random_layouts import Trial, legal_trial
+from tests.helpers.random_plans import TRAINED, of_kind, varied, with_graphed_experts
 
-TRAINED = [kind for kind in random_kinds.KINDS if kind not in random_kinds.BRIDGE_ONLY]
 KINDS = {
     "dense": lambda job, layout: job.model.moe is None,
     "expert parallel": lambda job, layout: layout.ep > 1,
@@ -71,47 +66,6 @@ BRIDGE_ONLY = (
 # Bridge pads no vocabulary, and wants the training length where Megatron-LM keeps the longest.
 MEANT_OTHERWISE = ("model.vocab_size", "model.seq_length")
 DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
-
-
-def varied(rng, trial):
-    """The trial with other kernels, and a split as uneven as tight memory can make it."""
-    job, layout, _ = trial
-    kernels = {
-        "attention_dropout": rng.choice((0.0, 0.1)),
-        "hidden_dropout": rng.choice((0.0, 0.1)),
-        "cross_entropy": rng.choice(get_args(CrossEntropy)),
-        "fused_grad_accumulation": rng.random() < 0.8,
-    }
-    graphs = {"cuda_graphs": True} if layout.sharding == "fsdp" and rng.random() < 0.9 else {}
-    for keys in (graphs, kernels):
-        training = trial.job.training.model_copy(update=keys)
-        trial = if_legal(trial, job=job.model_copy(update={"training": training}))
-    if rng.random() < 0.5:
-        cuts = sorted(rng.randint(0, job.model.layers) for _ in layout.stage_layers[1:])
-        split = [end - start for start, end in itertools.pairwise((0, *cuts, job.model.layers))]
-        trial = if_legal(trial, layout=layout.model_copy(update={"stage_layers": split}))
-    return trial
-
-
-def if_legal(trial, **change):
-    changed = trial._replace(**change)
-    return trial if changed.broken() else changed
-
-
-def of_kind(rng, kind):
-    while True:
-        trial = varied(rng, legal_trial(rng, kinds=some_kinds(rng, kind)))
-        if not obstacles(trial.job, trial.cluster.profile):
-            return trial
-
-
-def with_graphed_experts(rng, **keys):
-    while True:
-        job, layout, cluster = legal_trial(rng)
-        keys |= {"cuda_graphs": True, "precision": "mxfp8", "grad_dtype": "fp32"}
-        job = job.model_copy(update={"training": job.training.model_copy(update=keys)})
-        if job.model.moe and not (trial := Trial(job, layout, cluster)).broken():
-            return trial
 
 
 def solved(rng, kind):

@@ -13,6 +13,7 @@ from placer.spec.training import Training
 from placer.trainers import RULES
 from placer.trainers.megatron.program import untrainable
 from tests.conformance.real_megatron import ask_megatron
+from tests.helpers.new_in_release import CASES
 from tests.helpers.random_kinds import some_kinds
 from tests.helpers.random_layouts import (
     CHOICES,
@@ -78,12 +79,10 @@ STRICTER = {
     "chunks-within-depth": IDLE,
     "middle-ranks-hold-layers": IDLE,
 }
-OLD_RELEASE_ONLY = {
-    "experts-lack-fp16",
-    "fsdp-lacks-experts",
-    "old-hybrids-divide-depth",
-    "old-hybrids-split-evenly",
-    "old-hybrids-lack-full-recompute",
+OLD_RELEASE_ONLY = {case.rule for case in CASES.values()} - {
+    "tp-fits-kv-heads",
+    "dispatcher-supported",
+    "cuda-graphs-limit-recompute",
 }
 
 

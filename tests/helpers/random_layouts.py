@@ -20,6 +20,7 @@ from placer.spec.layout import (
 )
 from placer.trainers import violations
 from placer.trainers.megatron.program import untrainable
+from placer.trainers.megatron.releases import has
 from tests.helpers.random_kinds import KINDS, some_kinds
 
 PROFILES = ("hgx-a100", "hgx-h100", "hgx-h100", "hgx-b200", "hgx-b200", "gb200-nvl72")
@@ -175,7 +176,7 @@ def _job(rng, release, kinds=None):
         "fused_attention": chance(0.9),
         "cuda_graphs": chance(0.15),
     }
-    if training["cuda_graphs"] and release != "0.15" and model["layers"] > 5:
+    if training["cuda_graphs"] and has(release, "iteration_graph") and model["layers"] > 5:
         training["iteration_graph"] = True
     for kind in sorted(kinds or (), key=list(KINDS).index):
         KINDS[kind](rng, model, training)

@@ -7,6 +7,7 @@ from placer.planner.defaults import complete_layout
 from placer.spec.layout import Layout
 from placer.trainers import RULES, violations
 from tests.helpers.joined_layers import no_stage_starts_at
+from tests.helpers.new_in_release import breaking_trial
 from tests.helpers.random_layouts import cluster_of, illegal_trial, kinds_pool, legal_pool
 
 
@@ -40,7 +41,7 @@ def test_a_rule_can_fail_and_reads_exactly_the_keys_that_it_declares(rule):
     rng, legal = random.Random(0), [*legal_pool("0.21"), *legal_pool("0.15"), *kinds_pool("0.21")]
     seen, messages = set(), []
     with no_stage_starts_at("routed" if rule.name == "stages-start-where-they-may" else None):
-        breaking = illegal_trial(rng, rule) or illegal_trial(rng, rule, "0.15")
+        breaking = breaking_trial(rule.name) or illegal_trial(rng, rule)
         for job, layout, cluster in [breaking, *legal]:
             watched = Watched(layout)
             messages.append(rule.broken(job, watched, cluster.profile))

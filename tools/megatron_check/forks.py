@@ -32,7 +32,9 @@ def start(case: Case) -> tuple[Case, int, IO[str]]:
     pid = os.fork()
     if pid == 0:
         try:
-            json.dump(launch(case).run(), output)
+            # Some flags make Megatron write files.
+            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+                json.dump(launch(case).run(), output)
             output.flush()
             os._exit(0)
         finally:

@@ -22,6 +22,7 @@ from tools.megatron_check.stage import build_chunks, count_parameters, moe_layer
 from tools.megatron_check.stand_ins import ReachedError, pretend_gpu, shapes_only, stop
 from tools.megatron_check.verdict import UndecidedError, judge
 
+AFTER_MOE_GUARDS = ("select_token_dispatcher", "shared_experts_compute", "route")
 STOCK_SPECS = ("hybrid_stack_spec", "mamba_stack_spec")
 IGNORED_ENV_PREFIXES = ("CUDA_", "NCCL_", "NVTE_", "PYTORCH_CUDA_", "TORCH_NCCL_")
 
@@ -214,7 +215,8 @@ class Launch:
             if config.sequence_parallel:
                 hidden = tensor_parallel.scatter_to_sequence_parallel_region(hidden)
             if self.moe_layer is not None:
-                self.moe_layer.select_token_dispatcher = self.moe_layer.router.forward = stop
+                vars(self.moe_layer).update(dict.fromkeys(AFTER_MOE_GUARDS, stop))
+                self.moe_layer.moe_layer_recompute = False
                 with contextlib.suppress(ReachedError):
                     self.moe_layer(hidden)
         self.count_in_flight()

@@ -30,7 +30,8 @@ def replace_gpu_layers() -> None:
     engine.HAVE_TE = moe_layer.HAVE_TE = True
     if v4:  # It names its device by an index, which the meta device lacks.
         v4.torch = SimpleNamespace(**vars(v4.torch) | {"device": lambda *_: "meta"})
-    mamba_mixer.get_cuda_rng_tracker = mock.MagicMock()
+    for module in (mamba_mixer, _module("core.ssm.mamba_block", "core.ssm.mamba_layer")):
+        module.get_cuda_rng_tracker = mock.MagicMock()
     for name in list(vars(token_dispatcher)):
         if name.startswith("_") and name.endswith("Manager"):  # DeepEP, HybridEP and the like.
             setattr(token_dispatcher, name, mock.MagicMock())

@@ -80,6 +80,10 @@ class WithModelConfig(Launch):
         return int(pad._vocab_size_with_padding(self.args.vocab_size, self.args))
 
     def build(self) -> list[Any]:
+        if self.args.spec:  # It was imported before its layers were replaced.
+            self.run_config.model.hybrid_stack_spec = getattr(
+                sys.modules[self.args.spec[0]], self.args.spec[1]
+            )
         options = {}
         if series() == 20 and self.run_config.optimizer.use_layer_wise_distributed_optimizer:
             options["use_layer_wise_distributed_optimizer"] = True

@@ -34,6 +34,11 @@ OLDER_MODULES = (
 )
 
 
+FUSED_PERMUTATIONS = (
+    *("fused_permute", "fused_permute_with_probs", "fused_unpermute"),
+    *("fused_sort_chunks_by_index", "fused_sort_chunks_by_index_with_probs"),
+)
+
 # Up to 0.18 the models are put together by scripts, which are in a checkout but in no wheel.
 BUILDERS = (
     "megatron.training.models.gpt",
@@ -115,6 +120,8 @@ def import_megatron() -> None:
     utils._te_version = Version(ASSUMED_TE_VERSION)
     utils._missing_cudnn_dsa_kernel_dependencies = list
     utils._missing_tilelang_dsa_kernel_dependencies = list
+    for name in FUSED_PERMUTATIONS:  # Up to 0.16 they are not even named without the engine.
+        vars(moe_utils).setdefault(name, None)
     for module in (rope_utils, moe_utils):
         for name, value in list(vars(module).items()):
             if name.startswith("fused_") and value is None:

@@ -17,9 +17,10 @@ from placer.spec.model import Model
 from placer.spec.profile import Profile
 from placer.spec.rules import Rule
 from placer.spec.training import Training
-from placer.trainers.megatron import kind_rules
+from placer.trainers.megatron import kind_rules, release_rules
 from placer.trainers.megatron import rules as megatron
 from placer.trainers.megatron.libraries import library_rules
+from placer.trainers.megatron.releases import has
 
 VOCAB_MULTIPLE = 128
 RULES = [
@@ -29,6 +30,7 @@ RULES = [
     *any_trainer.RULES,
     *megatron.RULES,
     *kind_rules.RULES,
+    *release_rules.RULES,
 ]
 
 
@@ -71,12 +73,13 @@ def quantized_gather(training: Training, layout: Layout, release: MegatronReleas
     if training.optimizer_offload:
         return training.fp8_recipe == "delayed"
     if training.optimizer == "muon":  # It gathers in bf16, and can cast only by blocks.
-        return training.precision == "mxfp8" or training.fp8_recipe == "blockwise"
+        by_blocks = training.precision == "mxfp8" or training.fp8_recipe == "blockwise"
+        return by_blocks and has(release, "fp8 weights with Muon")
     if training.precision == "fp8":
         return True
     if training.precision == "mxfp8":
-        return release != "0.15" or layout.sharding != "fsdp"
-    return release != "0.15" and layout.sharding != "fsdp"
+        return layout.sharding != "fsdp" or has(release, "mxfp8 weights under FSDP")
+    return layout.sharding != "fsdp" and has(release, "nvfp4 weights")
 
 
 def parameter_bytes(job: Job, profile: Profile, layout: Layout) -> ParameterBytes:

@@ -32,39 +32,54 @@ class Releases:
         return self.since if self.since == self.until else f"{self.since} to {self.until}"
 
 
-EVERY_RELEASE = Releases()
 KNOWN = Releases(until=RELEASES[-1])
 
-SINCE = {
-    "gated attention": "0.16",
-    "latent experts": "0.16",
-    "Muon": "0.16",
-    "a gated delta net": "0.16",
-    "experts in a hybrid": "0.16",
-    "packed documents": "0.17",
-    "shared prediction layers": "0.17",
-    "prediction layers in a hybrid": "0.17",
-    "a gated delta net in a hybrid": "0.17",
-    "stages in a pattern": "0.17",
-    "pretrain_hybrid.py": "0.18",
-    "full recompute in a hybrid": "0.18",
-    "sqrtsoftplus routing": "0.18",
-    "iteration_graph": "0.18",
-    "fused sparse attention": "0.19",
-    "MLA in a hybrid": "0.19",
-    "compressed attention": "0.20",
-    "hyper-connections": "0.20",
-    "hash routing": "0.20",
-    "clamped SwiGLU": "0.20",
-    "Kimi delta attention": "0.21",
-    "a default hybrid spec": "0.21",
+_FIRST_HAD = {
+    "0.16": (
+        *("gated attention", "latent experts", "Muon", "a gated delta net", "experts in a hybrid"),
+        *("tp above the KV heads", "HybridEP", "experts in fp16", "experts under FSDP"),
+        *("graphs of chosen modules", "mxfp8 weights under FSDP", "a shared expert's gate"),
+    ),
+    "0.17": (
+        *("packed documents", "shared prediction layers", "stages in a pattern"),
+        *("prediction layers in a hybrid", "a gated delta net in a hybrid", "nvfp4 weights"),
+        *("dp_overlap with Muon", "gated attention with tp above the KV heads"),
+    ),
+    "0.18": (
+        *("pretrain_hybrid.py", "full recompute in a hybrid", "sqrtsoftplus routing"),
+        *("iteration_graph", "packed documents in a delta net"),
+        *("Muon under the distributed optimizer", "dp_overlap with unsharded Muon"),
+        *("ep_overlap with MTP at pp 1", "ep_overlap under FSDP", "QK norms in a hybrid"),
+    ),
+    "0.19": (
+        *("fused sparse attention", "MLA in a hybrid", "recompute of gdn_norm_out"),
+        *("YaRN outside MLA", "linear RoPE scaling", "masks between documents"),
+        *("a default hybrid spec", "cp in a delta net"),
+    ),
+    "0.20": (
+        *("compressed attention", "hyper-connections", "hash routing", "clamped SwiGLU"),
+        *("YaRN's positions under MLA", "a factor for llama3 RoPE scaling"),
+        *("SHARP", "MTP beside a delta net or sparse attention"),
+    ),
+    "0.21": (
+        *("Kimi delta attention", "recompute of gdn"),
+        *("recompute of gdn_norm_out in a hybrid", "fp8 weights with Muon", "compact Muon shards"),
+        "full recompute with hyper-connections",
+    ),
 }
+SINCE = {feature: release for release, features in _FIRST_HAD.items() for feature in features}
+"""What Megatron-LM can train, and from which release. The flags' are in arguments/flags.csv."""
+_ALSO = dict.fromkeys(
+    ("SHARP", "MTP beside a delta net or sparse attention"), Releases(until="0.18")
+)
+"""What 0.19 alone fails on as it starts."""
 _SYMBOLS = {"G": "a gated delta net", "D": "fused sparse attention", "K": "Kimi delta attention"}
 _IN_A_HYBRID = {"E": "experts", "G": "a gated delta net", "+": "MLA"}
 
 
+@functools.lru_cache(maxsize=1024)
 def has(release: str, feature: str) -> bool:
-    return release in Releases(SINCE[feature])
+    return release in Releases(SINCE[feature]) or release in _ALSO.get(feature, ())
 
 
 def lacking(job: Job) -> list[str]:
@@ -73,10 +88,19 @@ def lacking(job: Job) -> list[str]:
     modes = {
         "Muon": training.optimizer == "muon",
         "packed documents": training.document_len,
+        "packed documents in a delta net": training.document_len and job.model.delta_net,
         "iteration_graph": training.iteration_graph,
     }
     needed = [*_needed(job.model), *(mode for mode, is_used in modes.items() if is_used)]
     return [feature for feature in needed if not has(release, feature)]
+
+
+def too_old(job: Job, feature: str, fix: str, problem: str | None = None) -> str | None:
+    """A rule's message for a layout that needs this feature; None if the release has it."""
+    if has(job.megatron_release, feature):
+        return None
+    problem = problem or f"lacks {feature}"
+    return f"Megatron {job.megatron_release} {problem}; {fix}, or move to {SINCE[feature]} or later"
 
 
 def first_with(features: list[str]) -> str:
@@ -100,6 +124,9 @@ def _needed(model: Model) -> Iterator[str]:
         "latent experts": moe and moe.latent_hidden,
         "shared prediction layers": model.mtp_shared and model.mtp_layers > 1,
         "prediction layers in a hybrid": hybrid and model.mtp_layers,
+        "MTP beside a delta net or sparse attention": (
+            model.mtp_layers and not hybrid and (model.delta_net or model.indexer)
+        ),
         "sqrtsoftplus routing": moe and moe.scoring == "sqrtsoftplus",
         "compressed attention": model.compressed_attention,
         "hyper-connections": model.residual_streams > 1,

@@ -9,6 +9,7 @@ from placer.spec.layout import DP_THEN_PP, Layout
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules, some_divisors
 from placer.trainers.megatron.hybrids import is_hybrid
+from placer.trainers.megatron.releases import has, too_old
 
 RULES = Rules()
 
@@ -25,9 +26,8 @@ def tp_fits_kv_heads(job: Job, layout: Layout, profile: Profile) -> str | None:
     fix = f"use one of {some_divisors(kv_heads)}"
     if tp % kv_heads:
         return f"tp {tp} neither divides the {kv_heads} KV heads nor is a multiple of them; {fix}"
-    if job.megatron_release == "0.15":
-        return f"Megatron 0.15 cannot split {kv_heads} KV heads over tp {tp}; {fix}, or use 0.21"
-    return None
+    problem = f"cannot split {kv_heads} KV heads over tp {tp}"
+    return too_old(job, "tp above the KV heads", fix, problem)
 
 
 @RULES.reading("tp_overlap")
@@ -155,8 +155,8 @@ def shared_expert_lacks_biases(job: Job, layout: Layout, profile: Profile) -> st
 
 @RULES.reading()
 def experts_lack_fp16(job: Job, layout: Layout, profile: Profile) -> str | None:
-    if job.model.moe and job.training.precision == "fp16" and job.megatron_release == "0.15":
-        return "Megatron 0.15 has neither grouped GEMM nor EP in fp16; use bf16, or 0.21"
+    if job.model.moe and job.training.precision == "fp16":
+        return too_old(job, "experts in fp16", "use bf16")
     return None
 
 
@@ -167,8 +167,8 @@ def dispatcher_supported(job: Job, layout: Layout, profile: Profile) -> str | No
         return None
     if job.model.moe is None:
         problem = "needs a model with experts"
-    elif dispatcher == "hybridep" and job.megatron_release == "0.15":
-        problem = "is not in Megatron 0.15"
+    elif dispatcher == "hybridep" and not has(job.megatron_release, "HybridEP"):
+        problem = f"is not in Megatron {job.megatron_release}"
     elif training.precision == "fp16":
         problem = "has no fp16 kernels"
     elif dispatcher == "deepep" and training.capacity_factor is not None:
@@ -214,7 +214,7 @@ def ep_overlap_needs_vpp(job: Job, layout: Layout, profile: Profile) -> str | No
 
 @RULES.reading("ep_overlap", "recompute", "recompute_modules")
 def ep_overlap_lacks_recompute(job: Job, layout: Layout, profile: Profile) -> str | None:
-    # Megatron 0.21 alone takes full recompute here; 0.15 and Megatron-Bridge refuse it.
+    # Megatron 0.21 alone takes full recompute here; the others and Megatron-Bridge refuse it.
     if layout.ep_overlap and (layout.recompute == "full" or "moe" in layout.recompute_modules):
         return "ep_overlap cannot recompute whole expert layers; recompute moe_act, or turn it off"
     return None
@@ -222,7 +222,7 @@ def ep_overlap_lacks_recompute(job: Job, layout: Layout, profile: Profile) -> st
 
 @RULES.reading("ep_overlap")
 def ep_overlap_takes_one_mtp_layer(job: Job, layout: Layout, profile: Profile) -> str | None:
-    # Megatron 0.21 alone takes more; 0.15 and Megatron-Bridge refuse them.
+    # Megatron 0.21 alone takes more; the others and Megatron-Bridge refuse them.
     if layout.ep_overlap and job.model.mtp_layers > 1:
         return f"ep_overlap takes one MTP layer, not {job.model.mtp_layers}; turn it off"
     return None
@@ -247,12 +247,12 @@ def cuda_graphs_limit_recompute(job: Job, layout: Layout, profile: Profile) -> s
     whole = job.training.iteration_graph
     if layout.recompute == "full" and not whole:
         return "cuda_graphs cannot run with recompute full; use selective, or turn them off"
-    if job.megatron_release == "0.15" and {"core_attn", "mla_up_proj"} & {
-        *layout.recompute_modules
-    }:
-        return "Megatron 0.15 cannot recompute attention inside cuda_graphs; choose other modules"
+    by_module = has(job.megatron_release, "graphs of chosen modules")
+    if not by_module and {"core_attn", "mla_up_proj"} & {*layout.recompute_modules}:
+        problem = "cannot recompute attention inside cuda_graphs"
+        return too_old(job, "graphs of chosen modules", "choose other modules", problem)
     # Graphs hold the MLP only in a dense model, and 0.15 leaves it out once anything is recomputed.
-    graphs_mlp = whole or (job.model.moe is None and job.megatron_release != "0.15")
+    graphs_mlp = whole or (job.model.moe is None and by_module)
     for module, key, is_dropped in (
         ("core_attn", "attention_dropout", job.training.attention_dropout),
         ("mlp", "hidden_dropout", graphs_mlp and job.training.hidden_dropout),
@@ -285,8 +285,8 @@ def fsdp_lacks_pipeline(job: Job, layout: Layout, profile: Profile) -> str | Non
 
 @RULES.reading("sharding")
 def fsdp_lacks_experts(job: Job, layout: Layout, profile: Profile) -> str | None:
-    if layout.sharding == "fsdp" and job.model.moe is not None and job.megatron_release == "0.15":
-        return "Megatron-FSDP 0.15 has no mesh for experts; use sharding optimizer, or 0.21"
+    if layout.sharding == "fsdp" and job.model.moe is not None:
+        return too_old(job, "experts under FSDP", "use sharding optimizer")
     return None
 
 

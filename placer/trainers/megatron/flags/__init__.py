@@ -10,6 +10,7 @@ from placer.trainers.megatron.flags.extras import by_name, check_extras, run_of
 from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.flags.unpriced import small_changes
 from placer.trainers.megatron.program import PACKING_FLAGS
+from placer.trainers.megatron.releases import Releases, has
 
 __all__ = [
     "megatron_args",
@@ -19,6 +20,8 @@ __all__ = [
     "megatron_refusals",
 ]
 
+TE_LOSS_REFUSED = Releases("0.18.2", "0.19")
+_TE_LOSS_NEEDS_NEW_ENGINE = Releases("0.20")
 _NEAREST_ACTIVATION = {
     (True, "gelu"): "--quick-geglu, an approximation of it",
     (True, "squared_relu"): "--swiglu, which has the same shapes",
@@ -49,7 +52,7 @@ def megatron_args(job: Job, layout: Layout, cluster: Cluster) -> list[str]:
 
 def megatron_caveats(job: Job) -> list[str]:
     """What the job asks for and Megatron-LM's command line cannot say, as sentences."""
-    model, caveats = job.model, []
+    model, release, caveats = job.model, job.megatron_release, []
     if job.training.fp8_attention:
         caveats.append(
             "Megatron-LM has no flag for fp8 attention, which the estimate assumes: use "
@@ -61,7 +64,7 @@ def megatron_caveats(job: Job) -> list[str]:
             f"Megatron-LM has no flag for {kind} {model.activation}, so the flags give {nearest}; "
             "megatron.yaml names the model's own."
         )
-    if lacking := list(lacking_details(model, job.megatron_release)):
+    if lacking := list(lacking_details(model, release)):
         caveats.append(
             f"Megatron-LM's flags do not give this model's {'; '.join(lacking)}. The estimate is "
             "for the model without them: add them in the training script, or the job trains a "
@@ -69,9 +72,15 @@ def megatron_caveats(job: Job) -> list[str]:
         )
     own, packs = job.launch.megatron_args, job.training.document_len
     if packs and not (job.training.lora or job.training.vision or {*own} & {*PACKING_FLAGS}):
+        flags = PACKING_FLAGS if has(release, "masks between documents") else PACKING_FLAGS[:1]
         caveats.append(
             "The estimate has attention stay within each document. The flags for that choose the "
-            f"data, so they are yours: give {' or '.join(PACKING_FLAGS)}."
+            f"data, so they are yours: give {' or '.join(flags)}."
+        )
+    if job.training.optimizer == "muon" and not has(release, "compact Muon shards"):
+        caveats.append(
+            f"Megatron {release} shards the embeddings' optimizer state under Muon by whole "
+            "tensors, so the ranks that own them need more memory than the estimate's even share."
         )
     if unpriced := [flag for flag in small_changes(own) if not (packs and flag in PACKING_FLAGS)]:
         caveats.append(f"The estimate leaves out your {', '.join(unpriced)}.")
@@ -81,9 +90,17 @@ def megatron_caveats(job: Job) -> list[str]:
 def megatron_refusals(job: Job) -> list[str]:
     """What is priced as the job asks, though Megatron-LM will not start with it."""
     own = by_name(job.launch.megatron_args).get("--cross-entropy-fusion-impl", [])
-    if "te" not in (job.training.cross_entropy, *own) or job.megatron_release == "0.15":
+    if "te" not in (job.training.cross_entropy, *own):
         return []
-    return [
-        "Megatron-LM refuses the te cross-entropy from 0.18.2 on, as unstable, so these flags will "
-        "not start it. Run megatron.yaml under Megatron-Bridge, or solve with native or unfused."
-    ]
+    if job.megatron_release in TE_LOSS_REFUSED:
+        return [
+            f"Megatron-LM {TE_LOSS_REFUSED} refuses the te cross-entropy, as unstable, so these "
+            "flags will not start it. Train with Megatron-Bridge, or solve with native or unfused."
+        ]
+    if job.megatron_release in _TE_LOSS_NEEDS_NEW_ENGINE:
+        return [
+            "Megatron-LM refuses the te cross-entropy from 0.18.2 on, as unstable, unless it is "
+            "0.20 or later with Transformer Engine 2.19 or later. Check yours, or solve with "
+            "native or unfused."
+        ]
+    return []

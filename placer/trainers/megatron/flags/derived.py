@@ -8,6 +8,7 @@ from placer.spec.model import Model
 from placer.trainers.megatron.conventions import padded_vocab, quantized_gather
 from placer.trainers.megatron.flags.flag import Run, Value
 from placer.trainers.megatron.hybrids import is_hybrid, symbols_per_layer
+from placer.trainers.megatron.releases import has
 
 _NUMBER = re.compile(r"[0-9]*\.?[0-9]+(?:[eE]-?[0-9]{1,2})?")
 
@@ -184,8 +185,10 @@ def _graphed_in_transformer(run: Run) -> tuple[str, ...]:
     return ("attn", "moe_router", "moe_preprocess")
 
 
-def graphed_scope(run: Run) -> str:
-    """Release 0.15 captures a whole layer or its attention."""
+def graphed_scope(run: Run) -> Value:
+    """The older flag for the same. At first it chose only a whole layer or its attention."""
+    if has(run.release, "graphs of chosen modules"):
+        return graphed_modules(run)
     return "full" if run.model.moe is None and run.layout.recompute == "none" else "attn"
 
 

@@ -5,6 +5,7 @@ from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
 from placer.spec.profile import Profile
+from placer.spec.training import Training
 
 _BLACKWELL = 100
 _ANY = r"(?s).*"
@@ -26,11 +27,23 @@ def megatron_env(job: Job, layout: Layout, cluster: Cluster) -> list[EnvVar]:
     if job.model.moe and job.training.fused_experts:
         why = "Transformer Engine fuses the experts' MLP only when asked."
         variables.append(EnvVar("NVTE_CUTEDSL_FUSED_GROUPED_MLP", "1", why))
+    if _attends_by_delayed_scaling(job.training, profile):
+        why = "Transformer Engine has no fp8 attention for this recipe on this GPU."
+        variables.append(EnvVar("NVTE_DPA_FP8_RECIPE", "DelayedScaling", why, _ANY))
     if job.training.cuda_graphs:
         why = "Buffers that NCCL registers in a CUDA graph fault under expandable segments."
         expandable = "expandable_segments:True" in job.launch.env.get("PYTORCH_CUDA_ALLOC_CONF", "")
         variables.append(EnvVar("NCCL_GRAPH_REGISTER", "0", why, None if expandable else _ANY))
     return variables
+
+
+def _attends_by_delayed_scaling(training: Training, profile: Profile) -> bool:
+    current = training.precision == "fp8" and training.fp8_recipe == "tensorwise"
+    lacks_kernel = current and profile.gpu.compute_capability < _BLACKWELL
+    packed_mxfp8 = training.precision == "mxfp8" and training.document_len is not None
+    return training.fp8_attention and (
+        lacks_kernel or packed_mxfp8 or training.precision == "nvfp4"
+    )
 
 
 def _connections(layout: Layout, profile: Profile) -> EnvVar:

@@ -7,11 +7,14 @@ from placer.errors import InputError
 from placer.spec.cluster import Cluster
 from placer.spec.job import Job
 from placer.spec.layout import Layout
+from placer.trainers.megatron.arguments.parser import history, parser
 from placer.trainers.megatron.flags.flag import Flag, Run
 from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.flags.unpriced import other_job
+from placer.trainers.megatron.releases import Releases, first_with, lacking
 
 BUCKET_FLAG = "--ddp-bucket-size"
+_NAMES = {flag.name for flag in FLAGS}
 
 
 def grouped(words: Sequence[str]) -> list[list[str]]:
@@ -50,6 +53,13 @@ def check_extras(run: Run, extras: Sequence[str]) -> None:
             )
         name, equals, joined = first.partition("=")
         own = [joined, *values] if equals else values
+        if name in _NAMES and name not in parser(run.release):
+            forms = history()[name]
+            raise InputError(
+                f"launch.megatron_args has {name}, which is in Megatron "
+                f"{Releases(forms[0].releases.since, forms[-1].releases.until)}, not "
+                f"{run.release}; remove it, or change megatron_release"
+            )
         flag = next((flag for flag in FLAGS if flag.name == name and flag.applies(run)), None)
         if flag is None and (what := other_job(run, name, own)):
             raise InputError(f"launch.megatron_args has {name}, which asks for {what}")
@@ -81,5 +91,7 @@ def _contradiction(flag: Flag, run: Run, given: str) -> str:
 
 
 def run_of(job: Job, layout: Layout, cluster: Cluster) -> Run:
-    own = by_name(job.launch.megatron_args)
-    return Run(job.model, job.training, layout, job.megatron_release, cluster.fabric.sharp, own)
+    own, needs = by_name(job.launch.megatron_args), lacking(job)
+    # Were the flags that a release lacks left out, it would start, and train another model.
+    release = first_with(needs) if needs else job.megatron_release
+    return Run(job.model, job.training, layout, release, cluster.fabric.sharp, own)

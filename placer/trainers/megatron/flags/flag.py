@@ -7,6 +7,7 @@ from placer.spec.job import MegatronRelease
 from placer.spec.layout import Layout
 from placer.spec.model import Model
 from placer.spec.training import Training
+from placer.trainers.megatron.arguments.parser import parser
 
 Value = bool | int | float | str | tuple[str, ...] | None
 
@@ -41,7 +42,7 @@ class Flag(NamedTuple):
     negated: bool = False
     """The flag is a switch that is given when the value is false."""
     default: Value = None
-    """What both releases take when the flag is left out, so that it can be."""
+    """What every release takes when the flag is left out, so that it can be."""
     when: Callable[[Run], object] | None = None
     """Where this is false the setting has no effect, and is neither written nor guarded."""
     field_value: Callable[[Run], object] | None = None
@@ -54,7 +55,9 @@ class Flag(NamedTuple):
     """The value is only a default, which is left out if the user gives the flag."""
 
     def applies(self, run: Run) -> bool:
-        return self.when is None or bool(self.when(run))
+        """Not in a release whose parser lacks the flag; arguments/flags.csv says which do."""
+        is_parsed = self.name is None or self.name in parser(run.release)
+        return is_parsed and (self.when is None or bool(self.when(run)))
 
     def value(self, run: Run) -> Value:
         if self.instead is not None and (special := self.instead(run)) is not None:

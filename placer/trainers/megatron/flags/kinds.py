@@ -91,6 +91,15 @@ def _muon(run: Run) -> bool:
     return run.training.optimizer == "muon"
 
 
+def _sharded_muon(run: Run) -> bool:
+    return _muon(run) and run.layout.sharding != "none"
+
+
+def shards_by_name(run: Run) -> bool:
+    """Older releases shard Muon as the optimizer `dist_muon`, and refuse the usual flag."""
+    return _sharded_muon(run) and not has(run.release, "Muon under the distributed optimizer")
+
+
 def _offloads(run: Run) -> bool:
     return run.training.optimizer_offload > 0
 
@@ -180,12 +189,14 @@ BLOCK_LAYOUT_FLAGS = [
     Flag("--layer-wise-param-layout",
          lambda run: "padded" if run.layout.sharding == "none" else "compact",
          "optimizer.layer_wise_param_layout", default="padded", when=_muon),
+    Flag("--no-use-layer-wise-param-layout", OFF, negated=True, when=_sharded_muon),
     Flag("--mhc-recompute-layer-num", lambda run: hybrids.symbols_per_layer(run.model),
          "model.mhc_recompute_layer_num", when=lambda run: "mhc" in run.layout.recompute_modules),
 ]
 
 MODE_FLAGS = [
-    Flag("--optimizer", "training.optimizer", "optimizer.optimizer", when=_muon),
+    Flag("--optimizer", "training.optimizer", "optimizer.optimizer", when=_muon,
+         instead=lambda run: "dist_muon" if shards_by_name(run) else None),
     Flag("--optimizer-cpu-offload", ON, "optimizer.optimizer_cpu_offload", when=_offloads),
     Flag("--optimizer-offload-fraction", "training.optimizer_offload",
          "optimizer.optimizer_offload_fraction", when=_offloads),

@@ -7,10 +7,17 @@ recipe's field, cannot turn on what the estimate leaves out.
 from collections.abc import Callable
 
 from placer.spec.layout import DP_THEN_PP, PP_THEN_DP
+from placer.trainers.megatron.arguments.parser import parser
 from placer.trainers.megatron.conventions import VOCAB_MULTIPLE
 from placer.trainers.megatron.flags import derived, kinds
-from placer.trainers.megatron.flags.details import DETAILS, yarn_positions
+from placer.trainers.megatron.flags.details import (
+    DETAILS,
+    POSITIONS,
+    position_field,
+    yarn_positions,
+)
 from placer.trainers.megatron.flags.flag import OFF, ON, UNSET, Flag, Run, Value, always
+from placer.trainers.megatron.releases import has
 
 
 def _in(sections: str, field: str) -> str:
@@ -34,8 +41,8 @@ def _fuses_experts(run: Run) -> bool:
     return run.model.moe is not None and run.training.fused_experts
 
 
-def _old(run: Run) -> bool:
-    return run.release == "0.15"
+def _graphs_by_scope(run: Run) -> bool:
+    return run.training.cuda_graphs and "--cuda-graph-modules" not in parser(run.release)
 
 
 def _default(name: str, field: str, value: Callable[[Run], Value]) -> Flag:
@@ -75,7 +82,7 @@ _SHAPE = [
     # Under MLA this switch builds the norms of the two latents.
     Flag("--qk-layernorm", lambda run: run.model.qk_norm or _mla(run), "model.qk_layernorm"),
     Flag("--position-embedding-type", "model.position", "model.position_embedding_type",
-         spelled={"rope": "rope", "learned": "learned_absolute", "none": "none"},
+         spelled=POSITIONS, field_value=position_field,
          instead=lambda run: "yarn" if yarn_positions(run) else None,
          harmless=lambda run, own: yarn_positions(run) and own == ["rope"]),
     Flag("--use-rotary-position-embeddings", OFF,
@@ -131,8 +138,9 @@ _EXPERTS = [
          spelled={"alltoall": "alltoall", "allgather": "allgather",
                   "deepep": "flex", "hybridep": "flex"}, when=_moe),
     Flag("--moe-flex-dispatcher-backend", "layout.dispatcher", "model.moe_flex_dispatcher_backend",
-         when=lambda run: run.layout.dispatcher in ("deepep", "hybridep") and not _old(run)),
-    Flag("--moe-enable-deepep", lambda run: run.layout.dispatcher == "deepep" and _old(run),
+         when=lambda run: run.layout.dispatcher in ("deepep", "hybridep")),
+    Flag("--moe-enable-deepep",
+         lambda run: run.layout.dispatcher == "deepep" and not has(run.release, "HybridEP"),
          "model.moe_enable_deepep", when=_moe),
 ]
 
@@ -187,7 +195,8 @@ _MEMORY = [
     Flag("--moe-layer-recompute", OFF),
     Flag("--use-distributed-optimizer", "layout.sharding",
          _in("optimizer ddp", "use_distributed_optimizer"),
-         spelled={"none": False, "optimizer": True, "fsdp": True}),
+         spelled={"none": False, "optimizer": True, "fsdp": True},
+         instead=lambda run: False if kinds.shards_by_name(run) else None),
     Flag("--num-distributed-optimizer-instances", always(1),
          "ddp.num_distributed_optimizer_instances", default=1),
     Flag("--use-megatron-fsdp", "layout.sharding", _in("ddp dist", "use_megatron_fsdp"),
@@ -223,7 +232,8 @@ _OVERLAP = [
          _in("model comm_overlap", "overlap_moe_expert_parallel_comm")),
     Flag("--moe-shared-expert-overlap", OFF, "model.moe_shared_expert_overlap",
          when=lambda run: run.layout.ep_overlap or run.layout.dispatcher != "alltoall"),
-    Flag("--use-sharp", "sharp", "dist.use_sharp"),
+    Flag("--use-sharp", "sharp", "dist.use_sharp",
+         instead=lambda run: None if has(run.release, "SHARP") else False),
 ]
 
 _NUMERICS = [
@@ -245,9 +255,9 @@ _NUMERICS = [
          when=lambda run: run.training.precision in ("fp8", "mxfp8")),
     Flag("--fp8-param-gather", lambda run: derived.gathers(run, "fp8", "mxfp8"),
          "model.fp8_param " + _in("ddp mixed_precision", "fp8_param_gather")),
-    Flag("--reuse-grad-buf-for-mxfp8-param-ag", _old,
+    # Only 0.21 derives this one, and it does no harm there.
+    Flag("--reuse-grad-buf-for-mxfp8-param-ag", ON,
          _in("optimizer ddp mixed_precision", "reuse_grad_buf_for_mxfp8_param_ag"),
-         field_value=ON, harmless=lambda run, _: True,
          when=lambda run: derived.gathers(run, "mxfp8") and not _fsdp(run)),
     Flag("--fp4-format", "training.precision", _in("model mixed_precision", "fp4"),
          spelled={"nvfp4": "e2m1"}),
@@ -263,7 +273,7 @@ _NUMERICS = [
     Flag("--main-grads-dtype", always("fp32"), default="fp32",
          when=lambda run: run.training.grad_dtype == "fp32"),
     Flag("--megatron-fsdp-main-grads-dtype", always("fp32"), "ddp.megatron_fsdp_main_grads_dtype",
-         when=lambda run: _fsdp(run) and run.training.grad_dtype == "fp32" and not _old(run)),
+         when=lambda run: _fsdp(run) and run.training.grad_dtype == "fp32"),
     Flag("--use-precision-aware-optimizer", "training.optimizer_dtype",
          "optimizer.use_precision_aware_optimizer", spelled={"fp32": False, "bf16": True},
          instead=lambda run: True if run.training.optimizer_offload else None),
@@ -289,7 +299,7 @@ _KERNELS = [
          spelled={True: "transformer_engine"}, default="none",
          instead=lambda run: "full_iteration" if run.training.iteration_graph else None),
     Flag("--cuda-graph-modules", derived.graphed_modules, "model.cuda_graph_modules",
-         when=lambda run: run.training.cuda_graphs and not _old(run),
+         when=lambda run: run.training.cuda_graphs,
          field_value=lambda run: list(derived.graphed_modules(run))),
     # The check reads the loss back to the host, which a graph cannot do.
     Flag("--no-check-for-nan-in-loss-and-grad", OFF,
@@ -304,7 +314,7 @@ _KERNELS = [
          when=_fuses_experts, replaceable=True),
     Flag("--moe-paged-stash", ON, "model.moe_paged_stash", when=_fuses_experts),
     Flag("--cuda-graph-scope", derived.graphed_scope, "model.cuda_graph_scope",
-         when=lambda run: run.training.cuda_graphs and _old(run)),
+         when=_graphs_by_scope),
     Flag("--te-rng-tracker", ON, "model.use_te_rng_tracker rng.te_rng_tracker",
          when=lambda run: run.training.cuda_graphs),
     Flag("--enable-cuda-graph", OFF),

@@ -1,0 +1,166 @@
+"""Each older release of Megatron takes the plans that are made for it, and refuses what we do.
+
+The wheels of 0.15 and 0.16 lack the parser, and those of 0.17 and 0.18 the scripts that make a
+model. MEGATRON_CHECKOUTS names a folder of checkouts, such as `0.15.3/`, to use in their place.
+"""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+import placer
+from placer.importers.files.job import load_job
+from placer.spec.job import RELEASES
+from placer.trainers.megatron.conventions import padded_vocab
+from placer.trainers.megatron.flags import megatron_caveats
+from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
+from tests.conformance.test_megatron_examples import solved_examples
+from tests.conformance.test_megatron_plans import DTYPES, is_torch_dtype, rank_shares
+from tests.helpers.new_in_release import CASES, around, trial_of
+from tests.helpers.random_layouts import Trial, cluster_of
+from tests.helpers.random_plans import launches, plans_for
+from tools.megatron_check.install import WHEELS
+
+ROUNDS = int(os.environ.get("PLACER_FUZZ", "1"))
+UNSEEN = {
+    "experts under FSDP": "it fails in the FSDP wrapper",
+    "ep_overlap under FSDP": "it fails in the forward pass",
+    "gated attention with tp above the KV heads": "it fails in the forward pass",
+    "full recompute in a hybrid": "the flag is ignored",
+    "stages in a pattern": "no flag says it",
+    "stages in a pattern, uneven": "no flag says it",
+    "HybridEP": "no flag says it",
+}
+NEEDS_A_MODEL = {"cp in a delta net", "MLA in a hybrid"}
+
+
+def options_for(release):
+    folder = os.environ.get("MEGATRON_CHECKOUTS")
+    if checkouts := folder and sorted(Path(folder).glob(f"{release}.*")):
+        return ["--source", str(checkouts[-1].resolve())]
+    if release not in WHEELS:
+        pytest.skip(f"the wheel of {release} has no parser; set MEGATRON_CHECKOUTS")
+    return ["--release", release]
+
+
+def examples_for(release):
+    """Each example's layout where the release takes it, or else the release's own best."""
+    for plan in solved_examples():
+        job = load_job(plan.job.model_copy(update={"megatron_release": release}))
+        trial = Trial(job, plan.layout, plan.cluster)
+        if launches(trial) and trial.broken():
+            trial = trial._replace(layout=placer.solve(job, plan.cluster, top=1).layout)
+        if launches(trial):
+            yield trial
+
+
+@functools.cache
+def checked(release):
+    """Trials with their answers: random plans, the examples, and the cases by name."""
+    options, is_newest = options_for(release), release == RELEASES[-1]
+    plans = [] if is_newest else plans_for(release, 12 * ROUNDS, ROUNDS)
+    examples = [] if is_newest else list(examples_for(release))
+    cases = {name: trial_of(name, release) for name in CASES if release in around(name)}
+    trials = [*plans, *examples, *cases.values()]
+    # The examples' models are large, and have no block that the random ones lack.
+    each = [{"until": "batch"} if trial in examples else {"all_stages": True} for trial in trials]
+    answered = list(zip(trials, ask_megatron(trials, options=options, each=each), strict=True))
+    print(f"{release}: {len(plans)} random plans, {len(examples)} examples, {len(cases)} cases")
+    legal = len(plans) + len(examples)
+    return answered[:legal], dict(zip(cases, answered[legal:], strict=True))
+
+
+@pytest.fixture(params=RELEASES[:-1])
+def plans(request):
+    return checked(request.param)[0]
+
+
+def test_the_release_accepts_every_plan_for_it(plans):
+    assert len(plans) >= 20
+    assert [(answer["error"], trial[:2]) for trial, answer in plans if not answer["accepted"]] == []
+
+
+def test_the_release_runs_the_layout_that_was_priced(plans):
+    for (job, layout, _), answer in plans:
+        planned = {key: getattr(layout, key) for key in ("tp", "pp", "vpp", "cp", "ep", "dp")} | {
+            "microbatches": layout.microbatches(job.training.global_batch),
+            "padded_vocab_size": padded_vocab(job.model, layout.tp),
+            "sequence_parallel": layout.sequence_parallel,
+            "overlap_p2p_comm": layout.pp_overlap,
+            "grad_reduce_in_fp32": job.training.grad_dtype == "fp32",
+        }
+        assert {key: answer["resolved"][key] for key in planned} == planned
+        assert answer["stages"] in (None, planned_stages(layout, job.model))
+
+
+def test_the_release_builds_the_parameters_that_were_priced(plans):
+    built = [(trial, answer["params"]) for trial, answer in plans if answer["params"]]
+    if not built:
+        pytest.skip("this wheel cannot make a model; set MEGATRON_CHECKOUTS")
+    for trial, ranks in built:
+        model = trial.job.model
+        # Before 0.19, MLA has no norm in front of a full-rank query projection.
+        lacks_norm = model.mla and not model.mla.q_lora_rank and trial.job.megatron_release < "0.19"
+        lacks_norm = lacks_norm or "norms on queries" in "".join(megatron_caveats(trial.job))
+        slack = 2 * model.hidden * (model.layers + model.mtp_layers) if lacks_norm else 0
+        for rank, (dense, expert) in zip(ranks, rank_shares(*trial), strict=True):
+            assert dense - slack <= rank["dense"] <= dense, trial[:2]
+            assert rank["expert"] == expert
+            if rank["buckets"] is not None:
+                held = sum(rank["buckets"]) + sum(rank["expert_buckets"])
+                assert held == pytest.approx(rank["total"], rel=0.02, abs=20_000), trial[:2]
+
+
+def test_the_releases_configs_hold_what_the_plan_means(plans):
+    """A default that differs, or a flag that is dropped, shows here."""
+    # Megatron keeps these in another form, or a later step of its start-up sets them.
+    apart = ("vocab_size", "seq_length", "recompute_modules", "no_rope_freq", "cuda_graph_scope")
+    for trial, answer in plans:
+        if any("no flag for" in caveat for caveat in megatron_caveats(trial.job)):
+            continue
+        ours = {
+            path: DTYPES.get(value, value) if is_torch_dtype(path) else value
+            for path, value in config_fields(*trial).items()
+            if path in answer["fields"] and not path.endswith(apart)
+        }
+        assert len(ours) > 50
+        assert {
+            p: (v, answer["fields"][p]) for p, v in ours.items() if v != answer["fields"][p]
+        } == {}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_a_release_brought_runs_on_it(name):
+    _, answer = checked(around(name)[1])[1][name]
+    assert answer["accepted"], answer["error"]
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - UNSEEN.keys()))
+def test_the_release_before_stops_on_it(name):
+    _, answer = checked(around(name)[0])[1][name]
+    if name in NEEDS_A_MODEL and answer["accepted"] and not answer["params"]:
+        pytest.skip("this wheel cannot make a model; set MEGATRON_CHECKOUTS")
+    assert not answer["accepted"]
+    print(name, answer["accepted"], answer["error"][:150])
+
+
+def test_the_te_loss_is_refused_from_the_patch_that_we_name():
+    job, layout, cluster = trial_of("tp above the KV heads", "0.18")
+    training = job.training.model_copy(update={"cross_entropy": "te"})
+    trial = Trial(job.model_copy(update={"training": training}), layout, cluster)
+    verdicts = [
+        ask_megatron([trial], options=["--release", release, "--until", "arguments"])[0]["accepted"]
+        for release in ("0.18.0", "0.18.2", "0.19", "0.20")
+    ]
+    assert verdicts == [True, False, False, True]
+
+
+def test_sharp_stops_the_one_release_that_we_leave_it_out_of():
+    trial = trial_of("tp above the KV heads", "0.20")._replace(cluster=cluster_of("hgx-h100", True))
+    verdicts = [
+        ask_megatron([trial], options=["--release", release, "--until", "groups"])[0]["accepted"]
+        for release in ("0.18", "0.19", "0.20")
+    ]
+    assert verdicts == [True, False, True]
