@@ -28,6 +28,7 @@ def replace_gpu_layers() -> None:
         if name.startswith("megatron.") and name.endswith(_SPEC_MODULES) and series() < 21:
             vars(module).update(HAVE_TE=True, TESpecProvider=provider, TENorm=names["TENorm"])
     engine.HAVE_TE = moe_layer.HAVE_TE = True
+    moe_layer.TELinear = names["TELinear"]
     if v4:  # It names its device by an index, which the meta device lacks.
         v4.torch = SimpleNamespace(**vars(v4.torch) | {"device": lambda *_: "meta"})
     for module in (mamba_mixer, _module("core.ssm.mamba_block", "core.ssm.mamba_layer")):
