@@ -37,7 +37,7 @@ UNSEEN = {
 }
 KEPT_OTHERWISE = (
     *("vocab_size", "seq_length", "recompute_modules", "no_rope_freq", "cuda_graph_scope"),
-    "use_te_rng_tracker",
+    *("use_te_rng_tracker", "experimental_attention_variant"),
 )
 """Fields that Megatron-LM keeps in another form, or reads from its arguments."""
 NEEDS_A_MODEL = {"cp in a delta net", "MLA in a hybrid"}
@@ -133,9 +133,8 @@ def test_the_releases_configs_hold_what_the_plan_means(plans):
         if any("no flag for" in caveat for caveat in megatron_caveats(trial.job)):
             continue
         # Muon's sharding is moved to a field of its own.
-        apart = KEPT_OTHERWISE + ("distributed_optimizer",) * (
-            trial.job.training.optimizer == "muon"
-        )
+        is_muon = trial.job.training.optimizer == "muon"
+        apart = KEPT_OTHERWISE + ("distributed_optimizer",) * is_muon
         theirs = answer["fields"]
         ours = {
             path: DTYPES.get(value, value) if is_torch_dtype(path) else value
