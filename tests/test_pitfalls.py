@@ -32,7 +32,9 @@ def test_tp_4_with_ep_4_runs_on_4_gpus_and_shows_both_grids(capsys, tmp_path):
 def test_a_plan_that_splits_kv_heads_names_the_release_that_it_needs():
     model = SMALL | {"kv_heads": 2}
     split, whole = (placer.evaluate(job(model), ONE_NODE, {"tp": tp}) for tp in (8, 2))
-    assert "0.15 refuses this layout, so this plan needs 0.16" in " ".join(split.assumptions)
+    assert "0.15 refuses this layout, so this plan holds as far back as 0.16" in " ".join(
+        split.assumptions
+    )
     assert "0.15" not in " ".join(whole.assumptions)
     with pytest.raises(placer.NoPlanError):
         placer.evaluate(job(model, megatron_release="0.15"), ONE_NODE, {"tp": 8})

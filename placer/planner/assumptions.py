@@ -152,8 +152,8 @@ def _about_release(placed: Placed) -> Iterator[str]:
     if too_old := newest_unfit(job, layout, cluster):
         older, why = too_old
         yield (
-            f"Megatron Core {release}: {older} {why}, so this plan needs "
-            f"{RELEASES[RELEASES.index(older) + 1]} or later. For another release, set "
+            f"Megatron Core {release}: {older} {why}, so this plan holds as far back as "
+            f"{RELEASES[RELEASES.index(older) + 1]}. For another release, set "
             "megatron_release in model.yaml."
         )
 

@@ -6,6 +6,7 @@ model. MEGATRON_CHECKOUTS names a folder of checkouts, such as `0.15.3/`, to use
 
 import functools
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,10 @@ from placer.trainers.megatron.flags import TE_LOSS_REFUSED, megatron_caveats
 from placer.trainers.megatron.releases import has
 from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
 from tests.conformance.test_megatron_examples import solved_examples
+from tests.conformance.test_megatron_imports import trial_of as imported_trial
 from tests.conformance.test_megatron_plans import DTYPES, is_torch_dtype, rank_shares
+from tests.helpers.hugging_face import RELEASED, SMALL
+from tests.helpers.new_families import NEW
 from tests.helpers.new_in_release import CASES, DENSE, around, trial_of
 from tests.helpers.random_layouts import Trial, cluster_of
 from tests.helpers.random_plans import launches, plans_for
@@ -52,15 +56,29 @@ def options_for(release):
     return ["--release", release]
 
 
+@functools.cache
+def imported():
+    """Models with the details that random ones lack."""
+    return [imported_trial(keys) for keys, *_ in (SMALL | RELEASED | NEW).values()]
+
+
+def moved_to(release, trial):
+    return trial._replace(job=trial.job.model_copy(update={"megatron_release": release}))
+
+
 def examples_for(release):
     """Each example's layout where the release takes it, or else the release's own best."""
     for plan in solved_examples():
-        job = load_job(plan.job.model_copy(update={"megatron_release": release}))
-        trial = Trial(job, plan.layout, plan.cluster)
+        trial = moved_to(release, Trial(plan.job, plan.layout, plan.cluster))
         if launches(trial) and trial.broken():
-            trial = trial._replace(layout=placer.solve(job, plan.cluster, top=1).layout)
+            trial = trial._replace(layout=placer.solve(trial.job, plan.cluster, top=1).layout)
         if launches(trial):
             yield trial
+
+
+def imported_for(release):
+    trials = (moved_to(release, trial) for trial in imported())
+    return [trial for trial in trials if launches(trial) and not trial.broken()]
 
 
 def plain(sharp=False, **training):
@@ -70,18 +88,19 @@ def plain(sharp=False, **training):
 
 @functools.cache
 def checked(release):
-    """Trials with their answers: random plans, the examples, and the cases by name."""
+    """Trials with their answers: those that must run, and the cases by name."""
     options, is_newest = options_for(release), release == RELEASES[-1]
     plans = [] if is_newest else plans_for(release, 12 * ROUNDS, ROUNDS)
-    examples = [] if is_newest else list(examples_for(release))
+    examples, models = (
+        ([], []) if is_newest else (list(examples_for(release)), imported_for(release))
+    )
     cases = {name: trial_of(name, release) for name in CASES if release in around(name)}
     cases |= {"te": plain(cross_entropy="te"), "SHARP": plain(sharp=True)}
-    trials = [*plans, *examples, *cases.values()]
-    # The examples' models are large, and have no block that the random ones lack.
-    each = [{"until": "batch"} if trial in examples else {"all_stages": True} for trial in trials]
+    trials, legal = [*plans, *examples, *models, *cases.values()], len(plans + examples + models)
+    # Real models are large, and have no block that the random ones lack.
+    each = [{"all_stages": True}] * len(plans) + [{"until": "batch"}] * len(examples + models)
     answered = list(zip(trials, ask_megatron(trials, options=options, each=each), strict=True))
-    print(f"{release}: {len(plans)} random plans, {len(examples)} examples, {len(cases)} cases")
-    legal = len(plans) + len(examples)
+    print(f"{release}: {len(plans)} random plans, {len(examples)} examples, {len(models)} imported")
     return answered[:legal], dict(zip(cases, answered[legal:], strict=True))
 
 
@@ -130,7 +149,7 @@ def test_the_releases_configs_hold_what_the_plan_means(plans):
     """A default that differs, or a flag that is dropped, shows here."""
     differences = []
     for trial, answer in plans:
-        if any("no flag for" in caveat for caveat in megatron_caveats(trial.job)):
+        if re.search("no flag for|flags do not give", "".join(megatron_caveats(trial.job))):
             continue
         # Muon's sharding is moved to a field of its own.
         is_muon = trial.job.training.optimizer == "muon"

@@ -92,7 +92,7 @@ def test_tp_may_pass_the_kv_heads_in_a_release_between():
     job = JOB | {"model": model | {"vocab": 151936}, "megatron_release": "0.16"}
     plan = placer.evaluate(job, ONE_NODE, {"tp": 8})
     assert plan.layout.tp == 8
-    assert any("so this plan needs 0.16 or later" in each for each in plan.assumptions)
+    assert any("holds as far back as 0.16" in each for each in plan.assumptions)
 
 
 def test_a_job_that_a_release_cannot_train_keeps_the_flags_that_stop_it():
