@@ -8,3 +8,5 @@ training:
     images: 4         # in each sequence
     patches: 1024     # in each image; four patches become one token
     frozen: false
+launch:               # only Megatron-Bridge trains a vision encoder, so --out also writes train_bridge.py
+  bridge: {recipe: qwen3_vl_8b_sft_config}

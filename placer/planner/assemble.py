@@ -12,6 +12,7 @@ from placer.planner.runners_up import complexity, why_lost
 from placer.search.candidates import Placed
 from placer.spec.estimate import Estimate
 from placer.spec.plan import Alternative, PlacementReport, SolverReport
+from placer.trainers import trainer_of
 from placer.trainers.megatron.flags import megatron_args
 
 
@@ -36,7 +37,10 @@ def assemble(plans: list[Placed], solver: SolverReport | None = None, pick: int 
     roomiest = min(close, key=lambda each: each.estimate.peak_memory_gib)
     simplest = min(close, key=lambda each: complexity(each.layout))
     won = listed.pop(pick - 1).estimate
-    alarms = warnings(best, won, solver.headroom if solver else None)
+    trainer = trainer_of(job)
+    trainer.check(job, layout, cluster)
+    usual = warnings(best, won, solver.headroom if solver else None)
+    alarms = trainer.warnings(job, cluster.profile, usual)
     return Plan(
         parameters=count_parameters(job.model, job.training.seq_len),
         layout=layout,
@@ -50,7 +54,7 @@ def assemble(plans: list[Placed], solver: SolverReport | None = None, pick: int 
         groups=group_traffic(cost, workload, best.routes),
         placement=_placement(best, won),
         likely_error=error,
-        assumptions=[*alarms, *assumptions(best)],
+        assumptions=[*alarms, *trainer.assumptions(job, assumptions(best))],
         warnings=alarms,
         pick=pick,
         roomiest=roomiest.pick if len(close) > 1 else None,

@@ -14,7 +14,7 @@ from placer.errors import InputError
 from placer.importers.files.text import PathLike, name_of, read_json_text
 from placer.spec.plan import PlanData
 from placer.spec.units import MIB
-from placer.trainers import violations
+from placer.trainers import trainer_of, violations
 
 MAX_PLAN_BYTES = 64 * MIB
 _COPY_S = 2
@@ -92,17 +92,15 @@ def launch_files(plan: PlanData) -> dict[str, str]:
     """plan.json and the launch files, by name. None names its folder, which may thus be moved."""
     from placer.emit import nccl
     from placer.schedulers import slurm
-    from placer.trainers.megatron import files as megatron
-    from placer.trainers.megatron.flags import megatron_env
 
-    job, cluster = plan.job, plan.cluster
+    job, cluster, trainer = plan.job, plan.cluster, trainer_of(plan.job)
     if unknown := sorted(set(plan.hosts) - set(cluster.nodes)):
         raise InputError(f"hosts: {unknown[0]!r} is not a node of the plan's cluster; solve again")
     texts = {
         "plan.json": plan.model_dump_json(indent=2) + "\n",
-        **megatron.files(plan),
+        **trainer.files(plan),
         **slurm.files(plan),
-        **nccl.files(cluster, job.launch, megatron_env(job, plan.layout, cluster)),
+        **nccl.files(cluster, job.launch, trainer.command(plan).env),
     }
     # Reports list what is read before what is run.
     return dict(sorted(texts.items(), key=lambda file: file[1].startswith("#!")))

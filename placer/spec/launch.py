@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
-from placer.spec.base import Spec
+from placer.spec.base import ConflictError, Spec
 from placer.spec.units import shown
 
 SlurmTopology = Literal["auto", "tree", "block"]
@@ -69,10 +69,12 @@ def _split(text: str) -> list[str]:
             raise ValueError(
                 f"the {token[0]} before {shown(text[token.end() :], 20)} is not closed; close it"
             )
-        if token["comment"] and "\n" not in text.strip() and re.search(r"\w\s+--\w", token[0]):
+        hidden = re.search(r"\w\s+(--\w|\w+\.[\w.]+=)", token["comment"] or "")
+        if hidden and "\n" not in text.strip():
+            key = "megatron_args" if hidden[1].startswith("-") else "overrides"
             raise ValueError(
                 f"{shown(token[0])} would hide every flag after it, as YAML joined the lines; "
-                "write them under `megatron_args: |`, or remove the comment"
+                f"write them under `{key}: |`, or remove the comment"
             )
         if token["word"]:
             words.append(re.sub(_QUOTED, _unquoted, token[0], flags=re.DOTALL))
@@ -122,6 +124,7 @@ _TimeLimit = Annotated[
         "a Slurm time limit, such as 90 (minutes), 04:00:00 or 2-00:00:00",
     ),
 ]
+_RECIPE = "a recipe's name, such as llama3_8b_pretrain_config"
 _Line = Annotated[str, _matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
 _Text = Annotated[str, BeforeValidator(_digits), _matching(r"[^\x00]*", "text without a NUL")]
 _Variable = Annotated[
@@ -162,9 +165,31 @@ class Container(Spec):
     """The working directory inside the container."""
 
 
+class BridgeLaunch(Spec):
+    """What train_bridge.py starts from. With no recipe or hf_model, that is the plan's sizes."""
+
+    recipe: Annotated[str, _matching(r"[A-Za-z]\w*", _RECIPE)] | None = None
+    """One of Megatron-Bridge's recipes or benchmark recipes, by its function's name."""
+    hf_model: _Line | None = None
+    """A Hugging Face model: its name on the Hub, or its folder as the nodes see it."""
+    task: Literal["pretrain", "sft"] | None = None
+    """The kind of data. The default is the recipe's; or else sft with LoRA or vision."""
+    overrides: _Words = ()
+    """Bridge's dotted overrides, such as optimizer.lr=3e-4: one an item, or all in one string."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.recipe and self.hf_model:
+            raise ConflictError("a recipe names its own model; keep one of the two", "hf_model")
+        return self
+
+
 class Launch(Spec):
     """None leaves a choice to the site's defaults, or to sbatch's command line."""
 
+    trainer: Literal["megatron", "bridge"] | None = None
+    """The default is bridge where only it can train the job, or where `bridge` has keys."""
+    bridge: BridgeLaunch = Field(default_factory=BridgeLaunch)
     account: _SlurmName | None = None
     """sbatch's --account."""
     partition: _SlurmName | None = None
@@ -193,3 +218,13 @@ class Launch(Spec):
     template: Annotated[str, AfterValidator(_not_a_path)] | None = None
     """Jinja text that takes the place of the built-in launch.sbatch. model.yaml may give
     `template_file` instead; its text is kept here, so that a saved plan stands alone."""
+
+    @property
+    def asks_for_bridge(self) -> bool:
+        return self.trainer == "bridge" or self.bridge != BridgeLaunch()
+
+    @model_validator(mode="after")
+    def _check_trainer(self) -> Self:
+        if self.trainer == "megatron" and self.asks_for_bridge:
+            raise ConflictError("needs `trainer: bridge`; set that, or remove it", "bridge")
+        return self

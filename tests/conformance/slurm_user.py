@@ -2,10 +2,11 @@
 
 import shutil
 import subprocess
+import sys
 from typing import NamedTuple
 
 from tests.conformance.real_slurm import PLACER
-from tests.helpers.launches import write
+from tests.helpers.launches import fake_megatron, write
 
 RECORD = """#!/bin/bash
 printf '%s\\0' "$@" >"$RECORDS/$(uname -n).args"
@@ -31,7 +32,9 @@ class Site:
         for folder in (self.cwd, self.bin, self.records):
             folder.mkdir()
         self.install("torchrun", RECORD)
+        (self.bin / "python3").symlink_to(sys.executable)
         self.env = {"PATH": f"{self.bin}:/usr/bin:/bin", "RECORDS": str(self.records)}
+        self.env["PYTHONPATH"] = str(fake_megatron(root / "my megatron", 21))
 
     def install(self, name, script):
         (self.bin / name).write_text(script)

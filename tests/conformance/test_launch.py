@@ -9,7 +9,14 @@ from placer.importers.files.cluster import load_cluster
 from placer.schedulers.slurm.topology import block_conf, tree_conf
 from tests.conformance.real_slurm import SLURM_24_11, SLURM_NEWEST, slurm_cluster
 from tests.conformance.slurm_user import Site
-from tests.helpers.launches import INTERLEAVED, INTERLEAVED_RACKS, fake_sysfs, plan_on, write
+from tests.helpers.launches import (
+    INTERLEAVED,
+    INTERLEAVED_RACKS,
+    fake_megatron,
+    fake_sysfs,
+    plan_on,
+    write,
+)
 from tests.helpers.nodes import AWKWARD_TEXT, with_host
 from tools.megatron_check.install import find_environment
 
@@ -107,6 +114,24 @@ def test_real_torchrun_processes_all_reduce_across_the_nodes(site):
     assert hosts != job.granted
     records = [(site.records / f"rank{rank}").read_text() for rank in range(6)]
     assert records == [f"{hosts[rank // 2]} {rank % 2} 111111" for rank in range(6)]
+
+
+def test_another_release_of_megatron_stops_the_job_before_its_ranks(flat, site):
+    fake_megatron(site.cwd, 18)  # Beside train.py, so it wins over the site's 0.21.
+    job = site.submit(flat, plan_on(INTERLEAVED, PLANNED))
+    assert not job.succeeded and not site.starts()
+    assert f"is for Megatron Core 0.21, but 0.18 is in {site.cwd}/megatron/core" in job.log
+    job = site.submit(flat, None, PLACER_ANY_RELEASE="1")
+    assert job.succeeded and len(site.starts()) == 4
+    assert job.log.count("starting all the same") == 1
+
+
+def test_under_bridge_the_launcher_runs_its_own_script(flat, site):
+    plan = plan_on(INTERLEAVED, PLANNED, launch={"trainer": "bridge"})
+    job = site.submit(flat, plan, args=["optimizer.lr=1e-4", "checkpoint.save='/a b'"])
+    assert job.succeeded, job.log
+    words = [str(site.plan / "train_bridge.py"), "optimizer.lr=1e-4", "checkpoint.save='/a b'"]
+    assert [start.args[-4:] for start in site.starts()] == [["29500", *words]] * 4
 
 
 def test_without_placer_the_planned_nodes_run_in_the_planned_order(flat, site):

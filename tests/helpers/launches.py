@@ -62,6 +62,14 @@ def sbatch_options(script):
     return [line.removeprefix("#SBATCH ") for line in lines if line.startswith("#SBATCH")]
 
 
+def fake_megatron(root: Path, minor):
+    """A checkout of Megatron Core 0.`minor`, which fails if it is imported."""
+    (root / "megatron/core").mkdir(parents=True)
+    (root / "megatron/core/__init__.py").write_text("raise SystemExit('imported')\n")
+    (root / "megatron/core/package_info.py").write_text(f"MAJOR = 0\nMINOR = {minor}\nPATCH = 2\n")
+    return root
+
+
 def fake_sysfs(root: Path, hcas=(), gpus=(), nics=()):
     for name in hcas:
         (root / "class/infiniband" / name).mkdir(parents=True)

@@ -13,7 +13,7 @@ from placer.planner.plan import Plan, launch_files
 from placer.schedulers.slurm.trial import LOG, MOCK, ORDER_LOG, folder_of, trial_files
 from placer.spec.trial import Trial
 from placer.spec.units import MIB
-from placer.trainers.megatron.mock_run import mock_run
+from placer.trainers import trainer_of
 
 _MANIFEST, _HIGHEST_PORT = "trial.json", 65_535
 
@@ -67,7 +67,7 @@ def _files(trial: Trial, plans: Sequence[Plan]) -> dict[str, str]:
     texts = {_MANIFEST: trial.model_dump_json(indent=2) + "\n", **trial_files(trial, plans)}
     for place, plan in enumerate(plans, start=1):
         port = min(plan.job.launch.master_port, _HIGHEST_PORT - len(plans)) + place
-        mock = launch_files(mock_run(plan, trial.steps, port))
+        mock = launch_files(trainer_of(plan.job).mock_run(plan, trial.steps, port))
         del mock["preflight.sbatch"]
         texts |= {f"{folder_of(place)}/{MOCK}/{name}": text for name, text in mock.items()}
     return texts

@@ -22,6 +22,7 @@ from placer.search.layout.space import Sizes
 from placer.search.solver import Progress
 from placer.spec.layout import Layout
 from placer.spec.trial import Trial, TrialCandidate
+from placer.trainers import trainer_of
 
 MOST_CANDIDATES, LEAST_STEPS, MOST_STEPS, MOST_LIMIT_S = 16, 4, 10_000, 86_400
 LISTED = 10
@@ -183,6 +184,11 @@ def _warnings(plans: list[Plan], asked: int, default_order: bool) -> Iterator[st
         yield (
             "The trial does not run your launch.template, which might touch your checkpoints. Set "
             "up its environment before sbatch, and give its #SBATCH options there."
+        )
+    if first.job.training.lora and trainer_of(first.job).command(first).is_written:
+        yield (
+            "LoRA cannot start without its base weights, so the trial reads them: give "
+            "checkpoint.pretrained_checkpoint=FOLDER to trial.sbatch or in launch.bridge.overrides."
         )
     if first.job.training.document_len:
         yield "Mock data is not packed as yours is, so attention takes longer in the trial."

@@ -20,7 +20,7 @@ from placer.report.html.timeline import time_picture, timeline_picture
 from placer.report.phrases import layout_facts
 from placer.report.terminal import text as terminal_text
 from placer.spec.plan import PlanData
-from placer.trainers.megatron.program import entry_script, obstacles
+from placer.trainers import trainer_of
 
 _MOST_STAGE_KEYS = 16
 
@@ -43,8 +43,8 @@ def report_html(plan: PlanData) -> str:
         memory=memory_picture(plan),
         alternatives=alternatives_picture(plan) if plan.alternatives else None,
         flags=_flag_lines(plan.megatron_args),
-        entry_script=entry_script(plan.job),
-        obstacles=obstacles(plan.job, plan.cluster.profile),
+        runs=trainer_of(plan.job).command(plan),
+        obstacles=trainer_of(plan.job).obstacles(plan.job, plan.cluster.profile),
         picking=picking_data(plan, orders, view),
         style=_asset("report.css"),
         script=script,

@@ -10,7 +10,7 @@ from placer.report.terminal.blocks import ALARM, Block, Fact, facts, line, secti
 from placer.report.terminal.text import counted, figure, percent, scaled, seconds, size
 from placer.spec.hostlist import compress, summarize
 from placer.spec.plan import Alternative, Change, PlanData, SolverReport
-from placer.trainers.megatron.program import entry_script, obstacles
+from placer.trainers import trainer_of
 
 LONGEST_HOSTLIST = 48
 
@@ -36,13 +36,17 @@ def files_report(plan: PlanData, written: Sequence[Path]) -> Iterator[Block]:
     yield facts([Fact("Wrote", f"in {folder}: {', '.join(path.name for path in written)}")])
     if not plan.estimate.fits:
         yield facts([Fact("Warning", "this layout does not fit in memory", ALARM)])
-    if stops := obstacles(plan.job, plan.cluster.profile):
+    trainer = trainer_of(plan.job)
+    if stops := trainer.obstacles(plan.job, plan.cluster.profile):
         yield facts([Fact("Launch", f"launch.sbatch will stop. {stops[0]}", ALARM)])
         return
-    yield facts([Fact("Yours", "ARGS below: the data, the tokenizer, --lr and --train-iters")])
+    runs = trainer.command(plan)
+    if runs.note:
+        yield facts([Fact("Note", runs.note)])
+    yield facts([Fact("Yours", f"ARGS below: {runs.yours}")])
     script = folder / "launch.sbatch"
     word = shlex.quote(f"./{script}" if str(script).startswith("-") else str(script))
-    command = f"sbatch {word} {entry_script(plan.job)} [ARGS...]"
+    command = f"sbatch {word} {runs.named}[ARGS...]"
     yield line("Launch   ", "bold") + line(command, "not bold")
 
 

@@ -14,6 +14,7 @@ from placer.spec.cluster import Cluster
 from placer.spec.hostlist import compress
 from placer.spec.launch import Launch
 from placer.spec.plan import PlanData
+from placer.trainers import trainer_of
 from placer.trainers.megatron import program
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -43,7 +44,7 @@ def launch_sbatch(plan: PlanData) -> str:
 def stopped(script: str, plan: PlanData) -> str:
     """The script with a stop before its first command, where it would start another job than was
     priced. This is not in the template, so that a pipeline's own has it too."""
-    obstacles = program.obstacles(plan.job, plan.cluster.profile)
+    obstacles = trainer_of(plan.job).obstacles(plan.job, plan.cluster.profile)
     header = re.match(r"#!.*sh\b.*\n(?:[ \t]*(?:#.*)?\n)*", script)
     if not (obstacles and header):
         return script
@@ -100,7 +101,8 @@ def _template_faults(hint: str = "") -> Iterator[None]:
 def node_sh(plan: PlanData) -> str:
     """The text of node.sh."""
     checks = [check for check in _checks(plan) if check.values]
-    return fill("node.sh", {"checks": checks, "shape": _shape(plan)})
+    series = ".".join(plan.job.megatron_release.split(".")[:2])
+    return fill("node.sh", {"checks": checks, "shape": _shape(plan), "series": series})
 
 
 def uses_blocks(plan: PlanData) -> bool:
@@ -123,6 +125,7 @@ def job_values(plan: PlanData, launch: Launch) -> dict[str, Any]:
         if value := getattr(launch, key):
             lines.append(f"#SBATCH --{key}={value}")
     wiring = [node for nodes in blocks(plan.cluster).values() for node in nodes]
+    command = trainer_of(plan.job).command(plan)
     return {
         "sbatch_lines": Verbatim("\n".join(lines)),
         "launch": launch.model_dump(exclude={"template"}),
@@ -131,7 +134,8 @@ def job_values(plan: PlanData, launch: Launch) -> dict[str, Any]:
         "shape": _shape(plan),
         "named_nodes": plan.cluster.named_nodes,
         "wiring": compress(wiring),
-        "entry_script": program.entry_script(plan.job),
+        "entry_script": command.script,
+        "script_is_written": command.is_written,
         "wrong_scripts": program.wrong_scripts(plan.job),
         "packing_flags": program.PACKING_FLAGS if plan.job.training.document_len else (),
     }

@@ -5,7 +5,8 @@ import textwrap
 from placer.emit.shell import quote
 from placer.importers.files.yaml_writer import yaml_text
 from placer.spec.plan import PlanData
-from placer.trainers.megatron.flags import megatron_caveats, megatron_config
+from placer.trainers.bridge.settings import overlay
+from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.flags.extras import BUCKET_FLAG, grouped, own_bucket_parameters
 from placer.trainers.megatron.program import entry_script, obstacles
 
@@ -19,14 +20,18 @@ def megatron_yaml(plan: PlanData) -> str:
     """megatron.yaml, which holds the config fields in Megatron-Bridge's sections."""
     notes = [
         f"Megatron Core {plan.job.megatron_release} settings for {plan.layout.gpus} GPUs, in "
-        "Megatron-Bridge's sections. Lay them over a recipe, which gives the data, the tokenizer, "
-        "the learning rate and the iterations. Bridge copies mixed_precision and comm_overlap "
-        "over the other sections, so change a field in every section that has it."
+        "Megatron-Bridge's sections. Lay them over a recipe with process_config_with_overrides; it "
+        "gives the data, the tokenizer, the learning rate and the iterations. Only the "
+        "train_bridge.py of `launch.trainer: bridge` also checks the outcome. Bridge copies "
+        "mixed_precision and comm_overlap over the other sections, so change a field in every "
+        "section that has it."
     ]
+    if plan.job.training.lora:
+        notes.append("That loader keeps a recipe's own peft object, so give it a recipe with none.")
     if extras := plan.job.launch.megatron_args:
         but = f", but for {BUCKET_FLAG}" if own_bucket_parameters(extras) else ""
         notes.append(f"The flags in launch.megatron_args are in megatron_args.sh only{but}.")
-    config = megatron_config(plan.job, plan.layout, plan.cluster)
+    config = overlay(plan.job, plan.layout, plan.cluster)
     return _comment(notes) + yaml_text(config)
 
 

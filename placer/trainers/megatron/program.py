@@ -33,15 +33,16 @@ def wrong_scripts(job: Job) -> tuple[str, ...]:
 def obstacles(job: Job, profile: Profile) -> list[str]:
     """Why Megatron-LM would not train the job that was priced, as sentences."""
     found = [f"{CANNOT_LAUNCH}: {why}." for why in untrainable(job, profile)]
-    for what, instead in _bridge_only(job):
+    for what, instead in bridge_only(job):
         found.append(
             f"{CANNOT_LAUNCH} with Megatron-LM, whose flags would {instead}. Only Megatron-Bridge "
-            f"can train {what}; lay megatron.yaml over its recipe."
+            f"can train {what}, as it does with `launch.trainer: bridge`."
         )
     return found
 
 
-def _bridge_only(job: Job) -> Iterator[tuple[str, str]]:
+def bridge_only(job: Job) -> Iterator[tuple[str, str]]:
+    """What only Megatron-Bridge trains, and what Megatron-LM's flags would do instead."""
     model, training = job.model, job.training
     if training.lora:
         yield "LoRA", "train every weight"

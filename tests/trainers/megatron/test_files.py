@@ -60,5 +60,5 @@ def test_the_config_has_bridges_sections_and_megatrons_fields():
     assert config["model"]["tensor_model_parallel_size"] == 2
     assert config["model"]["moe_layer_freq"] == [0] * 3 + [1] * 58
     assert config["model"]["pipeline_model_parallel_layout"] == "Et*15|t*15|t*16|t*15L"
-    assert config["train"] == {"micro_batch_size": 1, "global_batch_size": 1024}
+    assert config["train"].items() >= {"micro_batch_size": 1, "global_batch_size": 1024}.items()
     assert config["ddp"]["overlap_grad_reduce"] is True

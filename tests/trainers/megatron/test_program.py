@@ -103,9 +103,14 @@ def test_every_hint_names_the_entry_script_and_the_launcher_refuses_another(
 
 
 STOPPED = {
-    "Only Megatron-Bridge can train LoRA": job_of((), {"lora": {}}),
-    "Only Megatron-Bridge can train a vision encoder": job_of(VISION, {"vision": {}}),
-    "low-rank KDA gates": job_of(KDA | {"delta_net": KDA["delta_net"] | {"low_rank_gates": True}}),
+    "Only Megatron-Bridge can train LoRA": job_of((), {"lora": {}}, trainer="megatron"),
+    "Only Megatron-Bridge can train a vision encoder": job_of(
+        VISION, {"vision": {}}, trainer="megatron"
+    ),
+    "only from a recipe or a Hugging Face model": job_of(VISION, {"vision": {}}),
+    "low-rank KDA gates": job_of(
+        KDA | {"delta_net": KDA["delta_net"] | {"low_rank_gates": True}}, trainer="megatron"
+    ),
     "no Megatron release has chunked attention": job_of({"chunked_attention": {"tokens": 1024}}),
     "Megatron 0.15 lacks Kimi delta attention; use 0.21": job_of(KDA, release="0.15"),
     "Megatron 0.15 lacks Muon; use 0.16": job_of((), {"optimizer": "muon"}, "0.15"),
@@ -125,8 +130,8 @@ def test_a_job_that_megatron_would_not_train_is_planned_and_says_so_everywhere(t
     assert why not in launched(plan, tmp_path, "train.py", PLACER_OWN_TRAINER="1").stderr
 
 
-def test_the_terminal_offers_no_launch_of_a_lora_job(tmp_path, capsys):
-    for name, keys in (("model", job_of((), {"lora": {}})), ("cluster", NODE)):
+def test_the_terminal_offers_no_launch_of_a_lora_job_under_megatron(tmp_path, capsys):
+    for name, keys in (("model", job_of((), {"lora": {}}, trainer="megatron")), ("cluster", NODE)):
         (tmp_path / f"{name}.yaml").write_text(json.dumps(keys))
     done = run(
         capsys, "solve", tmp_path / "model.yaml", tmp_path / "cluster.yaml", "--out", tmp_path / "o"
@@ -136,7 +141,12 @@ def test_the_terminal_offers_no_launch_of_a_lora_job(tmp_path, capsys):
 
 
 def test_a_pipelines_own_template_stops_too(tmp_path):
-    job = job_of((), {"lora": {}}, template="#!/bin/sh\n{{ sbatch_lines }}\necho started\n")
+    job = job_of(
+        (),
+        {"lora": {}},
+        trainer="megatron",
+        template="#!/bin/sh\n{{ sbatch_lines }}\necho started\n",
+    )
     done = launched(placer.evaluate(job, NODE, {}), tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     lines = (tmp_path / "launch.sbatch").read_text().splitlines()

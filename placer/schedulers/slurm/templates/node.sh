@@ -3,6 +3,7 @@
 #   node.sh check         compare this node's HCAs and bus IDs with the plan's
 #   node.sh env CMD...    run CMD with the variables of nccl.env
 #   node.sh rank CMD...   the same, if standard input lists this node on line $SLURM_PROCID
+#                         If PLACER_SCRIPT names what CMD trains with, its Megatron is checked first.
 #   node.sh shape         print what the plan asks of Slurm
 set -eo pipefail
 
@@ -84,6 +85,40 @@ check_rank() {
             "'${hosts[SLURM_PROCID]}'"
 }
 
+# Prints the series and the folder of the Megatron Core that script $1 would import. Importing it
+# would load torch, so it is only looked up, by the Python that torchrun runs on.
+find_megatron() {
+    local python=python3 line=
+    read -r line 2>/dev/null <"$(command -v torchrun)" || :
+    [[ ! $line =~ ^#!(/[^\ ]*/python[0-9.]*)$ ]] || python=${BASH_REMATCH[1]}
+    "$python" - "$1" 2>/dev/null <<'PYTHON'
+import importlib.util, os, re, sys
+sys.path[:] = [os.path.dirname(os.path.realpath(sys.argv[1])), *filter(None, sys.path), os.getcwd()]
+folder = os.path.dirname(importlib.util.find_spec("megatron.core").origin)
+with open(os.path.join(folder, "package_info.py"), errors="replace") as file:
+    numbers = dict(re.findall(r"(?m)^(MAJOR|MINOR) *= *([0-9]+)", file.read()))
+print(numbers["MAJOR"] + "." + numbers["MINOR"], folder)
+PYTHON
+}
+
+check_release() {
+    local found folder
+    read -r found folder < <(find_megatron "$1") || :
+    local clash="the plan is for Megatron Core {{ series }}, but $found is in $folder"
+    if [[ $found == {{ series }} ]]; then
+        return
+    elif [[ $found && ! $PLACER_ANY_RELEASE ]]; then
+        fail "$clash. Solve again with megatron_release: \"$found\", or set" \
+            "PLACER_ANY_RELEASE=1 to start all the same"
+    elif ((SLURM_PROCID)); then
+        return # One node's warning is enough.
+    elif [[ $found ]]; then
+        say warning "$clash; starting all the same"
+    else
+        say warning "found no Megatron Core to compare with the plan's {{ series }}"
+    fi
+}
+
 # nccl.env is read here, inside any container, so that it wins over the image's own values.
 run() {
     local name site=() site_topo_file=$NCCL_TOPO_FILE
@@ -95,6 +130,7 @@ run() {
     # NCCL would pass over a missing or empty file without a word.
     [[ $NCCL_TOPO_FILE == "$site_topo_file" || (-r $NCCL_TOPO_FILE && -s $NCCL_TOPO_FILE) ]] ||
         fail "NCCL_TOPO_FILE is $NCCL_TOPO_FILE, which is empty or cannot be read here"
+    [[ ! $PLACER_SCRIPT ]] || check_release "$PLACER_SCRIPT"
     exec "$@"
 }
 

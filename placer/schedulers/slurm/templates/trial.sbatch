@@ -1,8 +1,15 @@
 #!/bin/bash
+{% if script_is_written %}
+# Written by placer. Usage: sbatch trial.sbatch [SECTION.FIELD=VALUE...]
+# Runs each candidate for {{ steps }} steps on made-up data, and leaves a {{ names.log }} in its folder. Then
+# run `placer choose` on this folder. No checkpoint is written, and none is read but LoRA's base
+# weights: overrides of checkpoints, data and the run's length are left out.
+{% else %}
 # Written by placer. Usage: sbatch trial.sbatch [SCRIPT [ARGS...]]
 # Runs each candidate for {{ steps }} steps on made-up data, and leaves a {{ names.log }} in its folder. Then
 # run `placer choose` on this folder. SCRIPT is {{ entry_script }} by default. No checkpoint is read or
 # written: flags of checkpoints, data and the run's length are left out of ARGS.
+{% endif %}
 {{ sbatch_lines }}
 set -eo pipefail
 
@@ -18,6 +25,10 @@ find_trial() {
             "where every node can read it, and submit from there or set PLACER_PLAN_DIR to it"
 }
 
+{% if script_is_written %}
+# {{ entry_script }} itself leaves out what a trial may not have.
+choose_words() { words=("$@"); }
+{% else %}
 # Sets the array `words` to the script and those of its arguments that a trial may have.
 choose_words() {
     local word skip='' left_out={{ left_out }} kept={{ kept }}
@@ -33,6 +44,7 @@ choose_words() {
         [[ $skip ]] || words+=("$word")
     done
 }
+{% endif %}
 
 # Runs candidate $1 for at most $2 seconds, into the log $3. It succeeds if the run did.
 run() {

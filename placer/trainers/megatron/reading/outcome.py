@@ -4,6 +4,7 @@ import re
 
 from placer.errors import InputError
 from placer.spec.trial import Measured
+from placer.spec.units import MIB
 from placer.trainers.megatron.reading.log import logged_timing
 
 _OUT_OF_MEMORY = re.compile(
@@ -15,6 +16,9 @@ _CRASH = re.compile(
 )
 _PROGRESS = re.compile(r"iteration +([0-9]{1,12}) ?/ *([0-9]{1,12}) *\|.*\(m?s\): *[0-9.]+ *\|")
 _ALLOCATED_MIB = re.compile(r"max allocated: *([0-9]{1,9}(?:\.[0-9]{1,12})?) *\|")
+_BRIDGE_ALLOCATED_GB = re.compile(
+    r"mem-max-allocated-gigabytes: ([0-9]{1,9}(?:\.[0-9]{1,12})?) *\|"
+)
 _MOST_CHARACTERS, _SHOWN_CHARACTERS = 2000, 160
 
 
@@ -22,6 +26,8 @@ def outcome(text: str, steps: int) -> Measured:
     """A run is ok if it reached its last step, or at least so many with no sign of a fault."""
     lines = [line[:_MOST_CHARACTERS] for line in text.split("\n")]
     allocated = [float(found[1]) for found in map(_ALLOCATED_MIB.search, lines) if found]
+    in_gb = (found[1] for found in map(_BRIDGE_ALLOCATED_GB.search, lines) if found)
+    allocated += [float(size) * 1e9 / MIB for size in in_gb]
     memory_gib = max(allocated) / 1024 if allocated else None
     progress = [found for found in map(_PROGRESS.search, lines) if found]
     done, last = map(int, progress[-1].groups()) if progress else (0, steps)

@@ -1,0 +1,1 @@
+"""Megatron-Bridge: Megatron's conventions, under a script that placer writes."""

@@ -1,0 +1,36 @@
+"""Megatron-LM as a trainer: the user's pretrain script, with the plan's flags."""
+
+from collections.abc import Sequence
+
+from placer.spec.cluster import Cluster
+from placer.spec.job import Job
+from placer.spec.layout import Layout
+from placer.spec.plan import PlanData
+from placer.spec.profile import Profile
+from placer.spec.rules import Rule
+from placer.trainers.megatron import conventions, files, mock_run, program
+from placer.trainers.megatron.flags import megatron_env
+from placer.trainers.megatron.flags.extras import check_extras, run_of
+from placer.trainers.protocol import Command
+
+
+class Megatron:
+    own_rules: Sequence[Rule] = ()
+    conventions = staticmethod(conventions.conventions)
+    obstacles = staticmethod(program.obstacles)
+    files = staticmethod(files.files)
+    mock_run = staticmethod(mock_run.mock_run)
+
+    def check(self, job: Job, layout: Layout, cluster: Cluster) -> None:
+        check_extras(run_of(job, layout, cluster), job.launch.megatron_args)
+
+    def warnings(self, job: Job, profile: Profile, usual: list[str]) -> list[str]:
+        return usual
+
+    def assumptions(self, job: Job, usual: list[str]) -> list[str]:
+        return usual
+
+    def command(self, plan: PlanData) -> Command:
+        env = megatron_env(plan.job, plan.layout, plan.cluster)
+        yours = "the data, the tokenizer, --lr and --train-iters"
+        return Command(program.entry_script(plan.job), False, env, yours)
