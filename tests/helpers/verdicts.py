@@ -1,5 +1,7 @@
 """What `check` says of a command line, short of pricing and searching."""
 
+import re
+
 from placer.advise.checks import flags, launch
 from placer.advise.checks.subject import Subject
 from placer.errors import InputError
@@ -27,3 +29,24 @@ def errors_of(words, env, release="0.21"):
     found = [*subject.reading.findings, *flags.broken_rules(subject), *flags.flag_findings(subject)]
     found += launch.environment_findings(subject, subject.start)
     return [each for each in found if each.severity == "error"]
+
+
+def followed(advice, words, env):
+    """The command and its variables, once a reader has done as in `add --a 1 and remove --b`."""
+    given, env = flags_of(words), dict(env)
+    for clause in advice.split(" and "):
+        verb, *rest = clause.removesuffix(" alone").split()
+        if verb == "export":
+            env.update([rest[0].split("=")])
+        elif verb == "remove":
+            given = {flag: values for flag, values in given.items() if flag not in rest}
+        else:
+            assert verb in ("add", "set"), advice
+            given |= flags_of(rest)
+    return [word for flag, values in given.items() for word in (flag, *values)], env
+
+
+def ways_in(message):
+    """Each piece of advice in a finding that names the very flags to edit."""
+    ways = re.split(r"; (?:or )?|\? If so, |, which saves ", message)
+    return [way for way in ways if re.match(r"(add|set|remove) --\S", way)]

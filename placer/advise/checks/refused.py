@@ -40,6 +40,7 @@ _OF_ONE_TRAINER = (
 """The job starts in spite of these, under another trainer or as another job than is priced."""
 _DOUBTS = {
     "flag-missing": "the program sets it",
+    "flag-needs-apex": "Apex is installed",
     "flag-needs-newer-engine": "Transformer Engine has a deterministic kernel for it",
 }
 _MOST_REFUSALS = 20

@@ -17,7 +17,7 @@ from placer.trainers.megatron.releases import Releases
 Edits = dict[str, tuple[str, ...] | None]
 """Flags' new values. None removes a flag."""
 
-_TERM = re.compile(r"(!?)([^!=<>%]+)(?:(!=|>=|<>|[=<>%])(.+))?")
+_TERM = re.compile(r"([!~]?)([^!=<>%]+)(?:(!=|>=|<>|[=<>%])(.+))?")
 _RELATIONS: dict[str, tuple[Callable[[float, float], object], str]] = {
     ">": (operator.gt, "above"),
     ">=": (operator.ge, "at or above"),
@@ -98,7 +98,7 @@ class Arguments:
         """Whether one more flag could lift the row: a missing one, or one at its default."""
         names = [name for term in row.terms if term.relation for name in (term.left, term.right)]
         is_left_out = any(flag_of(n) in self.parser and self._given(n) is None for n in names)
-        return is_left_out or any(term.negated for term in row.terms)
+        return is_left_out or any(term.negated == "!" for term in row.terms)
 
     def _typed_flag(self, name: str) -> str:
         return flag_of(name) if name[0] == "^" else self.causes.get(flag_of(name), flag_of(name))
@@ -158,7 +158,7 @@ class Arguments:
     def fixes(self, row: Row) -> Iterator[Edits]:
         """The row's fixes, as edits of the typed flags."""
         first, culprit = row.terms[0], self.culprit(row)
-        lacking = next((term.left.split(",")[0] for term in row.terms if term.negated), "")
+        lacking = next((term.left.split(",")[0] for term in row.terms if term.negated == "!"), "")
         values = "|".join(self._matching(first)) if first.relation in ("=", "!=") else ""
         resort = [] if row.code in ("flag-required", "flag-missing") else [f"-{culprit}={values}"]
         for fix in (*row.fixes, *resort):
@@ -176,7 +176,7 @@ class Arguments:
         """As in `--a 2 with --b, without --c`."""
         having = [self._described(term) for term in row.terms if not term.negated]
         having = [a for a in dict.fromkeys(having) if not any(a != b and a in b for b in having)]
-        lacking = next((self._lacking(term) for term in row.terms if term.negated), "")
+        lacking = next((self._lacking(term) for term in row.terms if term.negated == "!"), "")
         text = " with ".join(filter(None, [*having[:1], " and ".join(having[1:])])) or "a job"
         return text + f"{',' * (len(having) > 1)} without {lacking}" * bool(lacking)
 

@@ -37,7 +37,7 @@ def refusals(flags: Flags, reading: Reading) -> Iterator[Refusal]:
     release = reading.job.megatron_release
     arguments = Arguments(flags, release, _facts(flags, reading))
     for row in arguments.holding(REFUSED):
-        lacks = any(term.negated for term in row.terms)
+        lacks = any(term.negated == "!" for term in row.terms)
         kind = "flags-clash" if len(row.terms) > 1 else "flag-out-of-range"
         code = row.code or ("flag-needs-another" if lacks else kind)
         why = f"Megatron {release} refuses {arguments.described(row)}"

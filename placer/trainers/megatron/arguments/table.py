@@ -2,7 +2,8 @@
 
 A row is `condition ; fixes ; releases ; code`, and may end early. Flags lose their dashes.
 
-condition  Terms that must all hold, the culprit first. `a` is given, and `a,b` either; `!` negates.
+condition  Terms that must all hold, the culprit first. `a` is given, and `a,b` either. `!` negates,
+           and so does `~`, for an exception that the message leaves out.
            `a=x|y` has one of these values, and `a!=x|y` another. `>`, `>=`, `<` and `<>` compare
            numbers, and `a%b` leaves a remainder. `a*b` multiplies, `#a` counts values, and `^a` is
            the flag as typed, before `IMPLIED`. A flag that is left out has its release's default.
@@ -51,6 +52,7 @@ bf16 main-grads-dtype=fp32 !accumulate-allreduce-grads-in-fp32 ; +accumulate-all
 bf16 grad-reduce-in-bf16 ; -accumulate-allreduce-grads-in-fp32
 !etp ; +etp=@tp
 num-experts=0 ; -num-experts
+use-varlen-dataset !sequence-packing-scheduler,dynamic-context-parallel,varlen-sbhd-validation ; +sequence-packing-scheduler=dp_balanced
 !no-moe-grouped-gemm,disable-moe-grouped-gemm ; +moe-grouped-gemm ; 0.21-
 use-transformer-engine-op-fuser moe-grouped-gemm ; +moe-use-grouped-tensor
 moe-router-padding-for-fp8 ; +moe-router-padding-for-quantization
@@ -72,12 +74,12 @@ graphed=full_iteration graphs=full_iteration ; -graphed=full_iteration
 REFUSED = """
 # Required flags
 !max-position-embeddings ; +max-position-embeddings=@seq-length ; ; flag-required
-tokenizer-type=SentencePieceTokenizer|GPTSentencePieceTokenizer|Llama2Tokenizer|HuggingFaceTokenizer|TikTokenizer|SFTTokenizer !tokenizer-model !use-checkpoint-args ; +tokenizer-model=PATH ; ; flag-required
-tokenizer-type=NullTokenizer !vocab-size !use-checkpoint-args ; +vocab-size=N ; ; flag-required
-tokenizer-type=GPT2BPETokenizer !merge-file !use-checkpoint-args ; +merge-file=PATH ; -0.15 ; flag-required
-tokenizer-type=GPT2BPETokenizer !vocab-file !use-checkpoint-args ; +vocab-file=PATH ; -0.15 ; flag-required
-train-iters,train-samples mock-data,data-path,train-data-path !lr !skip-train ; +lr=RATE ; ; flag-missing
-lr mock-data,data-path,train-data-path !train-iters,train-samples !skip-train,train-full-dataset ; +train-iters=N ; ; flag-missing
+tokenizer-type=SentencePieceTokenizer|GPTSentencePieceTokenizer|Llama2Tokenizer|HuggingFaceTokenizer|TikTokenizer|SFTTokenizer !tokenizer-model ~use-checkpoint-args ; +tokenizer-model=PATH ; ; flag-required
+tokenizer-type=NullTokenizer !vocab-size ~use-checkpoint-args ; +vocab-size=N ; ; flag-required
+tokenizer-type=GPT2BPETokenizer !merge-file ~use-checkpoint-args ; +merge-file=PATH ; -0.15 ; flag-required
+tokenizer-type=GPT2BPETokenizer !vocab-file ~use-checkpoint-args ; +vocab-file=PATH ; -0.15 ; flag-required
+train-iters,train-samples mock-data,data-path,train-data-path !lr ~skip-train ; +lr=RATE ; ; flag-missing
+lr mock-data,data-path,train-data-path !train-iters,train-samples ~skip-train,train-full-dataset ; +train-iters=N ; ; flag-missing
 
 # Old spellings
 batch-size ; ; ; flag-removed
@@ -91,13 +93,12 @@ model-parallel-size ; ; ; flag-removed
 # The model
 max-position-embeddings<seq-length ; +max-position-embeddings=@seq-length ; -0.20
 max-position-embeddings<seq-length position=learned_absolute ; +max-position-embeddings=@seq-length ; 0.21-
-max-seq-length-per-sample<seq-length
 hidden-size%num-attention-heads !kv-channels ; +kv-channels=128
 no-position-embedding position!=rope
 position=mrope !mrope-section ; +position=rope
 position=relative transformer-impl!=transformer_engine ; +position=rope
 rope-type=yarn !mla ; +rope-type=rope
-rope-type=rope mla position=rope !no-rope-fusion !variant=dsv4_hybrid ; +no-rope-fusion
+rope-type=rope mla position=rope !no-rope-fusion ~variant=dsv4_hybrid ; +no-rope-fusion
 rotary-interleaved mla
 qk-l2-norm mla
 attention-output-gate mla
@@ -112,18 +113,23 @@ squared-relu swiglu
 quick-geglu swiglu
 squared-relu !disable-bias-linear !no-bias-gelu-fusion ; +no-bias-gelu-fusion
 glu-linear-offset<>0 swiglu !no-bias-swiglu-fusion ; +no-bias-swiglu-fusion
-glu-linear-offset<>0 !swiglu,quick-geglu !disable-bias-linear !no-bias-gelu-fusion
+glu-linear-offset<>0 ~swiglu,quick-geglu !disable-bias-linear !no-bias-gelu-fusion
 use-te-activation-func swiglu !no-bias-swiglu-fusion ; +no-bias-swiglu-fusion
-use-te-activation-func !swiglu !disable-bias-linear !no-bias-gelu-fusion ; +no-bias-gelu-fusion
+use-te-activation-func ~swiglu !disable-bias-linear !no-bias-gelu-fusion ; +no-bias-gelu-fusion
 use-te-activation-func squared-relu,quick-geglu
 activation-func-clamp-value swiglu !num-experts ; ; 0.20-
 activation-func-clamp-value swiglu glu-linear-offset<>0 ; ; 0.20-
 activation-func-tanh-clamp-scale activation-func-clamp-value,quick-geglu,use-te-activation-func
-activation-func-tanh-clamp-scale !swiglu !disable-bias-linear !no-bias-gelu-fusion
+activation-func-tanh-clamp-scale ~swiglu !disable-bias-linear !no-bias-gelu-fusion
 activation-func-tanh-clamp-scale-linear !activation-func-tanh-clamp-scale
 fused-residual-rmsnorm normalization!=RMSNorm
 rmsnorm-impl=liger !hybrid-layer-pattern
 attention-backend=local !spec
+transformer-impl=local normalization=RMSNorm !no-persist-layer-norm ; +
+transformer-impl=local normalization=RMSNorm sequence-parallel,apply-layernorm-1p
+transformer-impl=local normalization=LayerNorm !no-persist-layer-norm ; + ; ; flag-needs-apex
+transformer-impl=local normalization=LayerNorm sequence-parallel,apply-layernorm-1p ; ; ; flag-needs-apex
+transformer-impl=local cp>1 ; ; ; cp-needs-fused-attention
 qk-clip qk-clip-alpha>=1 ; -qk-clip-alpha
 mtp-num-layers>0 position!=rope|none ; +position=rope ; ; mtp-lacks-learned-positions
 mtp-hsm !mtp-num-layers>1 !hybrid-layer-pattern
@@ -139,6 +145,10 @@ variant=dsv4_hybrid !mla !hybrid-layer-pattern ; +
 gdn-pre-gated-delta-rule-fusion,gdn-gated-output-norm-fusion !variant=gdn|gated_delta_net !hybrid-layer-pattern
 dsa-fwd-use-dense-attn,dsa-reset-indexer-on-load !dsa-indexer-mode=simplified
 use-fused-mhc !enable-mhc-connections
+mhc-recompute-attn-cuda-graph-split !enable-mhc-connections
+enable-mhc-connections,wide-residual !hybrid-layer-pattern,spec ; ; 0.21-
+wide-residual-learned-retention,wide-residual-retention-init,residual-stream-recompute-num-layers !wide-residual
+dsa-indexer-weights-proj-output-dtype=fp32 !no-dsa-indexer-weights-proj-use-quantization,disable-dsa-indexer-weights-proj-use-quantization ; +
 mhc-fused-backend!=auto !use-fused-mhc
 fp32-residual-connection enable-mhc-connections
 use-legacy-models ckpt-format!=torch ; +ckpt-format=torch
@@ -155,7 +165,7 @@ fp4-param-gather !fp4-format
 fp8-param-gather !zero,fsdp,fsdp2 ; +
 fp4-param-gather !zero,fsdp,fsdp2 ; + ; 0.20-
 reuse-grad-buf-for-mxfp8-param-ag !fp8-param-gather ; ; -0.20
-overlap-param-gather-with-optimizer-step fp8-param-gather fp8-recipe=mxfp8 !fsdp,fsdp2 ; ; 0.21-
+overlap-param-gather-with-optimizer-step fp8-param-gather fp8-recipe=mxfp8 ~fsdp,fsdp2 ; ; 0.21-
 overlap-param-gather-with-optimizer-step reuse-grad-buf-for-mxfp8-param-ag ; ; 0.19-0.20
 first-last-layers-bf16 fp8-format fp8-recipe=delayed ; +fp8-recipe=tensorwise
 num-layers-at-start-in-bf16*pp>num-layers first-last-layers-bf16 fp8-format
@@ -195,7 +205,7 @@ zero optimizer=muon|dist_muon ; ; -0.17
 overlap-grad-reduce optimizer=muon ; ; -0.17
 overlap-grad-reduce optimizer=dist_muon ; ; -0.16
 fsdp2 optimizer!=adam|sgd
-fsdp optimizer!=adam|sgd !megatron-fsdp-version=2 ; ; ; fsdp-lacks-muon
+fsdp optimizer!=adam|sgd ~megatron-fsdp-version=2 ; ; ; fsdp-lacks-muon
 ckpt-format=torch optimizer!=adam|sgd zero ; ; 0.21-
 layer-wise-param-layout=compact optimizer=adam|sgd
 layer-wise-param-layout=compact !zero
@@ -204,6 +214,7 @@ muon-split-qkv-per-head,muon-split-mla-qkv muon-no-split-qkv
 ddp-num-buckets ddp-bucket-size
 ddp-num-buckets<1
 num-distributed-optimizer-instances<1
+num-distributed-optimizer-instances>1 !zero ; +
 dp*cp%num-distributed-optimizer-instances ; -num-distributed-optimizer-instances
 edp%num-distributed-optimizer-instances ; -num-distributed-optimizer-instances
 ddp-reduce-scatter-with-fp32-accumulation num-distributed-optimizer-instances>1
@@ -239,7 +250,7 @@ tensor-parallel-num-weight-shards%tp
 cp-comm-type=a2a+p2p !hierarchical-context-parallel-sizes
 hierarchical-context-parallel-sizes<>cp
 #cp-comm-type<>num-layers #cp-comm-type>1 cp>1
-attention-cp-layout=contiguous cp>1 !hybrid-layer-pattern !variant=dsv4_hybrid
+attention-cp-layout=contiguous cp>1 ~hybrid-layer-pattern ~variant=dsv4_hybrid
 linear-cp-mode=chunkwise linear-cp-layout!=contiguous ; +linear-cp-layout=contiguous
 dynamic-context-parallel,hybrid-context-parallel,sequence-packing-scheduler !calculate-per-token-loss ; +
 dynamic-context-parallel,hybrid-context-parallel dataloader-type!=single
@@ -320,11 +331,13 @@ dispatcher=flex num-experts !moe-enable-deepep ; + ; -0.15
 backend=ncclep dispatcher!=flex ; +dispatcher=flex
 moe-dispatch-fwd-dtype!=bf16 backend!=ncclep
 moe-combine-bwd-dtype!=bf16 backend!=ncclep
-moe-deepep-num-sms<>moe-hybridep-num-sms ^moe-deepep-num-sms ^moe-hybridep-num-sms !moe-flex-dispatcher-num-sms ; ; 0.19-
+moe-deepep-num-sms<>moe-hybridep-num-sms ^moe-deepep-num-sms ^moe-hybridep-num-sms ~moe-flex-dispatcher-num-sms ; ; 0.19-
 moe-virtual-expert-load-balance backend!=hybridep
 moe-expert-rank-capacity-factor backend!=hybridep|ncclep
 moe-expert-rank-capacity-factor backend=hybridep !use-transformer-engine-op-fuser,moe-use-grouped-tensor ; +
 moe-paged-stash !moe-expert-rank-capacity-factor
+moe-megakernel-backend!=mok
+moe-megakernel-backend-config !moe-megakernel-backend
 moe-use-grouped-tensor,moe-single-grouped-weight,moe-single-grouped-bias !moe-grouped-gemm
 moe-single-grouped-weight,moe-single-grouped-bias !moe-use-grouped-tensor ; + ; 0.20-
 moe-single-grouped-bias disable-bias-linear
@@ -379,27 +392,27 @@ recompute-modules=core_attn recompute=selective graphs!=none !graphed attention-
 recompute-modules=mlp recompute=selective graphs!=none graphed=mlp hidden-dropout>0 ; +hidden-dropout=0 ; 0.16- ; cuda-graphs-limit-recompute
 recompute-modules=mlp|moe recompute=selective graphs!=none !graphed hidden-dropout>0 ; +hidden-dropout=0 ; 0.16- ; cuda-graphs-limit-recompute
 moe-layer-recompute graphs!=none !graphed hidden-dropout>0 ; +hidden-dropout=0 ; 0.16- ; cuda-graphs-limit-recompute
-moe-layer-recompute graphs!=none !graphed attention-dropout>0 !^recompute-modules ; +attention-dropout=0 ; 0.16- ; cuda-graphs-limit-recompute
+moe-layer-recompute graphs!=none !graphed attention-dropout>0 ~^recompute-modules ; +attention-dropout=0 ; 0.16- ; cuda-graphs-limit-recompute
 offloads graphs=local offload-modules!=expert_fc1|moe_act|fused_group_mlp ; ; 0.18-
 offloads graphs=local !graphed ; ; 0.18-
 offloads graphs!=none graphed=moe ; ; 0.18-
 cuda-graph-warmup-steps<1 offloads graphs!=none ; ; 0.18-
 offloads graphs=full_iteration !fine-grained-offloading-max-inflight-offloads ; ; 0.18-
-cuda-graph-thd-max-packed-sequences !sequence-packing-scheduler=dp_balanced !use-varlen-dataset
+cuda-graph-thd-max-packed-sequences !sequence-packing-scheduler=dp_balanced
 
 # Batches, the run's length and the learning rate
 step-batch-size-schedule global-batch-size,decrease-batch-size-if-needed ; -global-batch-size
 rampup-batch-size train-iters ; ; -0.17
 eval-global-batch-size%eval-micro-batch-size*dp
-eval-global-batch-size%micro-batch-size*dp !eval-micro-batch-size
-eval-micro-batch-size global-batch-size%eval-micro-batch-size*dp !eval-global-batch-size
-decrease-batch-size-if-needed global-batch-size%micro-batch-size*dp !eval-global-batch-size,eval-micro-batch-size ; +eval-global-batch-size=@micro-batch-size*dp ; 0.18-
-train-samples,lr-decay-samples train-iters>0 !skip-train
-lr-warmup-samples>0 train-iters>0 !skip-train
-lr-decay-iters train-samples>0 !train-iters,skip-train
-lr-warmup-iters>0 train-samples>0 !train-iters,skip-train
-lr-warmup-fraction lr-warmup-iters>0 train-iters>0 !skip-train
-lr-warmup-fraction lr-warmup-samples>0 train-samples>0 !skip-train
+eval-global-batch-size%micro-batch-size*dp ~eval-micro-batch-size
+eval-micro-batch-size global-batch-size%eval-micro-batch-size*dp ~eval-global-batch-size
+decrease-batch-size-if-needed global-batch-size%micro-batch-size*dp ~eval-global-batch-size,eval-micro-batch-size ; +eval-global-batch-size=@micro-batch-size*dp ; 0.18-
+train-samples,lr-decay-samples train-iters>0 ~skip-train
+lr-warmup-samples>0 train-iters>0 ~skip-train
+lr-decay-iters train-samples>0 ~train-iters,skip-train
+lr-warmup-iters>0 train-samples>0 ~train-iters,skip-train
+lr-warmup-fraction lr-warmup-iters>0 train-iters>0 ~skip-train
+lr-warmup-fraction lr-warmup-samples>0 train-samples>0 ~skip-train
 max-steps train-samples
 max-steps<train-iters
 min-lr>lr
@@ -412,26 +425,25 @@ start-weight-decay>end-weight-decay weight-decay-incr-style!=constant ; +start-w
 lr-warmup-init>lr ; ; ; flag-breaks-schedule
 min-lr<0 ; ; ; flag-breaks-schedule
 lr-warmup-fraction>=1 ; ; ; flag-breaks-schedule
-lr-warmup-iters>=lr-decay-iters train-iters !lr-warmup-fraction,skip-train ; ; ; flag-breaks-schedule
-lr-warmup-iters>=train-iters lr-warmup-iters !lr-decay-iters,max-steps,skip-train ; ; ; flag-breaks-schedule
-lr-warmup-samples>=lr-decay-samples train-samples !lr-warmup-fraction,skip-train ; ; ; flag-breaks-schedule
-lr-warmup-samples>=train-samples lr-warmup-samples !lr-decay-samples,skip-train ; ; ; flag-breaks-schedule
-lr-decay-style=WSD train-iters !lr-wsd-decay-iters !skip-train ; +lr-decay-style=cosine ; ; flag-breaks-schedule
-lr-decay-style=WSD train-samples !lr-wsd-decay-samples !skip-train ; +lr-decay-style=cosine ; ; flag-breaks-schedule
+lr-warmup-iters>=lr-decay-iters train-iters ~lr-warmup-fraction,skip-train ; ; ; flag-breaks-schedule
+lr-warmup-iters>=train-iters lr-warmup-iters ~lr-decay-iters,max-steps,skip-train ; ; ; flag-breaks-schedule
+lr-warmup-samples>=lr-decay-samples train-samples ~lr-warmup-fraction,skip-train ; ; ; flag-breaks-schedule
+lr-warmup-samples>=train-samples lr-warmup-samples ~lr-decay-samples,skip-train ; ; ; flag-breaks-schedule
+lr-decay-style=WSD train-iters !lr-wsd-decay-iters ~skip-train ; +lr-decay-style=cosine ; ; flag-breaks-schedule
+lr-decay-style=WSD train-samples !lr-wsd-decay-samples ~skip-train ; +lr-decay-style=cosine ; ; flag-breaks-schedule
 override-opt-param-scheduler use-checkpoint-opt-param-scheduler ; ; ; flag-breaks-schedule
 
 # Data
 mock-data data-path,train-data-path,valid-data-path,test-data-path
-mock-data data-args-path,per-split-data-args-path ; ; 0.21-
 train-data-path,valid-data-path,test-data-path data-path,per-split-data-args-path
 data-args-path data-path
-split train-data-path,valid-data-path,test-data-path,per-split-data-args-path
+split train-data-path,valid-data-path,test-data-path,per-split-data-args-path ; ; -0.20 ; flag-breaks-data
 fim-data mock-data
 sft use-varlen-dataset
 reset-position-ids,reset-attention-mask sft,use-varlen-dataset ; ; 0.21-
 sft,use-varlen-dataset !no-create-attention-mask-in-dataloader,dataloader-inter-document-masking ; + ; 0.21-
-dataloader-fast-cache-load,dataloader-defer-npy-index-mmap !data-cache-path
-dataloader-fast-cache-load data-path
+dataloader-fast-cache-load,dataloader-defer-npy-index-mmap !data-cache-path ; ; -0.20 ; flag-breaks-data
+dataloader-fast-cache-load data-path ; ; -0.20 ; flag-breaks-data
 num-dataset-builder-threads<1
 num-workers<0
 
@@ -461,6 +473,6 @@ distrib-optim-fully-reshardable-mem-efficient dist-ckpt-optim-fully-reshardable 
 enable-ft-package !save ; ; 0.21-
 logits-save-dir !async-save
 log-memory-interval%log-interval
-use-pytorch-profiler profile-step-start>=profile-step-end ; ; 0.20-
+profile-step-start>=profile-step-end profile use-pytorch-profiler ; -profile ; 0.20-
 seed<1
 """
