@@ -75,10 +75,10 @@ class Refused:
 
     def __init__(self, subject: Subject, gpus: int | None = None) -> None:
         self.subject, self.release = subject, subject.reading.job.megatron_release
-        self.is_translated = getattr(subject, "translation", None) is not None
-        typed = not (subject.is_log or self.is_translated)
-        self.unparsed = list(unparsed(subject.flags, self.release)) if typed else []
-        self.foreign = [each.why for each in self.unparsed if each.code == "flag-unknown"]
+        self.is_translated = subject.translation is not None
+        self.is_typed = not (subject.is_log or self.is_translated)
+        self.unparsed = list(unparsed(subject.flags, self.release)) if self.is_typed else []
+        self.foreign = {each.key: each.why for each in self.unparsed if each.code == "flag-unknown"}
         self.is_stock = not self.foreign and program_of(subject) in (GPT_SCRIPT, *HYBRID_SCRIPTS)
         self.is_whole = subject.start is not None and not _is_open(subject)
         self.gpus = gpus or subject.size.gpus
@@ -101,9 +101,9 @@ class Refused:
             else:
                 yield error(each.code, message)
         if self.foreign and not of_layout and program_of(subject) in (GPT_SCRIPT, *HYBRID_SCRIPTS):
-            names = ", ".join(self.foreign[:5]) + ", ..." * (len(self.foreign) > 5)
-            message = f"no release of Megatron has {names}; remove it, unless a fork or ModelOpt"
-            yield warning("flag-unknown", f"{message} adds it")
+            names = ", ".join(islice(self.foreign.values(), 5)) + ", ..." * (len(self.foreign) > 5)
+            message = f"Megatron {self.release} has no {names}, and refuses a flag that it lacks"
+            yield warning("flag-unknown", f"{message}; remove what no fork or ModelOpt adds")
 
     def _is_told(self, refusal: Refusal) -> bool:
         if self.subject.is_log:
@@ -119,7 +119,7 @@ class Refused:
         if isinstance(refusal.key, str) or refusal.code == "flag-removed":
             is_forked = self.foreign or (refusal.code == "flag-misspelt" and not self.is_stock)
             return "this is a fork that takes it" if is_forked else None
-        if refusal.is_of_layout and (self.subject.is_log or self.is_translated):
+        if refusal.is_of_layout and not self.is_typed:
             return None
         if self.is_translated:
             return "the front end sees to it" if refusal.rests_on_absence else None
@@ -148,24 +148,25 @@ class Refused:
 
     def accepted(self, edits: Edits) -> Edits:
         """These edits, and a fix for each refusal that is left. One is undone only if need be."""
-        flags, given_up = edited(self.subject.flags, edits), set[object]()
+        flags = self.subject.flags
+        left = {each.key for each in self._faults(flags) if not self._is_ours_to_mend(each)}
         for _ in range(_MOST_REFUSALS):
-            faults = [
-                each for each in self._faults(flags) if not self._doubt(each) or self._is_new(each)
-            ]
-            fault = next((each for each in faults if each.key not in given_up), None)
+            flags = edited(flags, edits)
+            faults = list(self._faults(flags))
+            fault = next((each for each in faults if each.key not in left), None)
             if fault is None:
                 break
-            standing = {each.key for each in self._faults(flags)} - {fault.key}
+            standing = {each.key for each in faults} - {fault.key}
             fixes = filter(None, (self._mended(flags, fix, standing) for fix in fault.fixes))
-            ranked = sorted(fixes, key=lambda fix: not edits.keys().isdisjoint(fix))
-            given_up.add(fault.key)
-            edits = edits | (ranked[0] if ranked else {})
-            flags = edited(flags, edits)
+            edits = edits | min(fixes, key=lambda fix: not edits.keys().isdisjoint(fix), default={})
+            left.add(fault.key)
         return edits
 
-    def _is_new(self, refusal: Refusal) -> bool:
-        return all(each.key != refusal.key for each in self._faults(self.subject.flags))
+    def _is_ours_to_mend(self, refusal: Refusal) -> bool:
+        """A fix with a word such as PATH in it is for the user to fill in."""
+        words = {word for fix in refusal.fixes for each in fix.values() for word in each or ()}
+        is_sure = (self.is_typed or refusal.is_of_layout) and not self._doubt(refusal)
+        return is_sure and words.isdisjoint(("PATH", "N"))
 
     def _mended(self, flags: Flags, edits: Edits, standing: set[object]) -> Edits | None:
         """Depth first through the fixes. A flag is edited once, so none undoes another."""
@@ -188,7 +189,7 @@ class Refused:
         except InputError as fault:
             yield Refusal(InputError, "unreadable", str(fault))
             return
-        if not (self.subject.is_log or self.is_translated):
+        if self.is_typed:
             known = {flag: words for flag, words in flags.items() if flag not in self.foreign}
             yield from islice(unparsed(known, self.release), _MOST_REFUSALS)
         for each in refusals(flags, reading):

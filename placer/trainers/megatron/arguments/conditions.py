@@ -155,12 +155,13 @@ class Arguments:
             return flag_of(name), (f"{self._number(value[1:]) or 0:.0f}",)
         return flag_of(name), self._words(value[1:]) if value[:1] == "@" else tuple(value.split())
 
-    def fixes(self, row: Row) -> Iterator[Edits]:
+    def fixes(self, row: Row) -> list[Edits]:
         """The row's fixes, as edits of the typed flags."""
         first, culprit = row.terms[0], self.culprit(row)
         lacking = next((term.left.split(",")[0] for term in row.terms if term.negated == "!"), "")
         values = "|".join(self._matching(first)) if first.relation in ("=", "!=") else ""
         resort = [] if row.code in ("flag-required", "flag-missing") else [f"-{culprit}={values}"]
+        found: list[Edits] = []
         for fix in (*row.fixes, *resort):
             edits: Edits = {}
             for edit in (f"+{lacking}" if fix == "+" else fix).split():
@@ -169,8 +170,9 @@ class Arguments:
                 is_synonym = self.typed.get(cause) == self.flags.get(flag) != ()
                 edits |= {cause: words} if is_synonym else {cause: None, flag: words}
             edits = {flag: words for flag, words in edits.items() if self.typed.get(flag) != words}
-            if edits and edits.keys() <= self.parser.keys():
-                yield edits
+            if edits and edits.keys() <= self.parser.keys() and edits not in found:
+                found.append(edits)
+        return found
 
     def described(self, row: Row) -> str:
         """As in `--a 2 with --b, without --c`."""

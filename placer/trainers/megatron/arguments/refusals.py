@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from placer.importers.shell import unknown
@@ -88,6 +89,7 @@ def unparsed(flags: Flags, release: str) -> Iterator[Refusal]:
                 yield Refusal(flag, "flag-unknown", flag[:80], ({flag: None},))
 
 
+@lru_cache(maxsize=256)
 def _meant(flag: str, release: str) -> str | None:
     """Only the nearest misses, since a fork names its flags after Megatron's."""
     known, written = parser(release), flag[:80].lower().replace("_", "-")

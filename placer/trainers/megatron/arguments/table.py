@@ -125,6 +125,7 @@ activation-func-tanh-clamp-scale-linear !activation-func-tanh-clamp-scale
 fused-residual-rmsnorm normalization!=RMSNorm
 rmsnorm-impl=liger !hybrid-layer-pattern
 attention-backend=local !spec
+init-method-xavier-uniform
 transformer-impl=local normalization=RMSNorm !no-persist-layer-norm ; +
 transformer-impl=local normalization=RMSNorm sequence-parallel,apply-layernorm-1p
 transformer-impl=local normalization=LayerNorm !no-persist-layer-norm ; + ; ; flag-needs-apex
@@ -147,7 +148,7 @@ dsa-fwd-use-dense-attn,dsa-reset-indexer-on-load !dsa-indexer-mode=simplified
 use-fused-mhc !enable-mhc-connections
 mhc-recompute-attn-cuda-graph-split !enable-mhc-connections
 enable-mhc-connections,wide-residual !hybrid-layer-pattern,spec ; ; 0.21-
-wide-residual-learned-retention,wide-residual-retention-init,residual-stream-recompute-num-layers !wide-residual
+wide-residual-learned-retention,residual-stream-recompute-num-layers !wide-residual
 dsa-indexer-weights-proj-output-dtype=fp32 !no-dsa-indexer-weights-proj-use-quantization,disable-dsa-indexer-weights-proj-use-quantization ; +
 mhc-fused-backend!=auto !use-fused-mhc
 fp32-residual-connection enable-mhc-connections
@@ -346,7 +347,7 @@ moe-router-padding-for-quantization dispatcher=allgather ; +dispatcher=alltoall
 moe-shared-expert-overlap moe-shared-expert-intermediate-size dispatcher=allgather ; +dispatcher=alltoall
 moe-shared-expert-overlap moe-shared-expert-intermediate-size dispatcher=flex ; ; -0.17
 moe-use-upcycling !save
-moe-shared-expert-overlap ep-overlap
+moe-shared-expert-overlap ep-overlap ; -moe-shared-expert-overlap, -ep-overlap
 ep-overlap ep=1 ; ; ; ep-overlap-needs-all-to-all
 ep-overlap dispatcher=allgather ; +dispatcher=alltoall ; ; ep-overlap-needs-all-to-all
 ep-overlap pp>1 vpp<2 ; ; ; ep-overlap-needs-vpp
@@ -440,8 +441,6 @@ data-args-path data-path
 split train-data-path,valid-data-path,test-data-path,per-split-data-args-path ; ; -0.20 ; flag-breaks-data
 fim-data mock-data
 sft use-varlen-dataset
-reset-position-ids,reset-attention-mask sft,use-varlen-dataset ; ; 0.21-
-sft,use-varlen-dataset !no-create-attention-mask-in-dataloader,dataloader-inter-document-masking ; + ; 0.21-
 dataloader-fast-cache-load,dataloader-defer-npy-index-mmap !data-cache-path ; ; -0.20 ; flag-breaks-data
 dataloader-fast-cache-load data-path ; ; -0.20 ; flag-breaks-data
 num-dataset-builder-threads<1
@@ -467,6 +466,7 @@ verify-integrity ckpt-format!=torch_dist
 non-persistent-ckpt-type=in_memory
 non-persistent-ckpt-type=local !non-persistent-local-ckpt-dir
 replication !replication-jump
+replication-jump>0 !replication ; ; 0.21-
 replication !non-persistent-ckpt-type=local
 disable-gloo-process-groups zero optimizer=adam|sgd ckpt-format=torch
 distrib-optim-fully-reshardable-mem-efficient dist-ckpt-optim-fully-reshardable disable-gloo-process-groups zero
