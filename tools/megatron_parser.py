@@ -21,7 +21,7 @@ def described(action: argparse.Action) -> dict[str, str]:
     def word(value: Any) -> str:
         return str(getattr(value, "name", value))
 
-    number = {int: "int", float: "float"}.get(action.type, "")  # type: ignore[arg-type]
+    number = "int" if action.type is int else "float" if action.type is float else ""
     default = action.default
     if isinstance(default, list):
         default = default[0] if len(default) == 1 else None

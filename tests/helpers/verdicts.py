@@ -6,6 +6,7 @@ from placer.advise.checks import flags, launch
 from placer.advise.checks.subject import Subject
 from placer.errors import InputError
 from placer.importers.shell.launch_tracer import Start
+from placer.importers.shell.state import Place
 from placer.spec.finding import error
 from placer.trainers.megatron.reading.given import flags_of
 from placer.trainers.megatron.reading.reading import read_flags
@@ -15,7 +16,8 @@ from tests.helpers.megatron_jobs import CLUSTER
 
 def subject_for(words, env, release="0.21"):
     """A whole command on one node of 8."""
-    given, start = flags_of(words), Start("a.sh:1", ["pretrain_gpt.py", *words], env, {}, {})
+    given = flags_of(words)
+    start = Start(Place(__file__, 1), ["pretrain_gpt.py", *words], env, {}, {})
     reading = read_flags(given, 8, "a.sh:1", release)
     return Subject(given, reading, Size(1, 8), CLUSTER, start, False, [])
 

@@ -1,7 +1,10 @@
 """Megatron's refusals of a job's flags as findings, and edits that leave a job that it accepts."""
 
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice, takewhile
+from pathlib import Path
 
 from placer.advise.checks import launch
 from placer.advise.checks.subject import Subject
@@ -83,6 +86,12 @@ class Refused:
         self.is_whole = subject.start is not None and not _is_open(subject)
         self.gpus = gpus or subject.size.gpus
 
+    @cached_property
+    def passes_on(self) -> bool:
+        """Whether the script takes "$@", by which its caller may give the data and the rest."""
+        path = Path(self.subject.start.place[0] if self.subject.start else "").expanduser()
+        return not path.is_file() or bool(re.search(rb"\$\{?[@*]", path.read_bytes()))
+
     def findings(self, of_layout: bool) -> Iterator[Finding]:
         """A refusal of the layout has a code of its own. The rest are of flags."""
         subject = self.subject
@@ -110,7 +119,7 @@ class Refused:
             # A log has values that Megatron derived, and lacks most switches that turn things off.
             return refusal.is_of_layout
         if refusal.code in ("flag-required", "flag-missing"):
-            return self.is_whole and self.is_stock and not self.is_translated
+            return self.is_typed and self.is_whole and self.is_stock and not self.passes_on
         return refusal.code != "flag-unknown"
 
     def _doubt(self, refusal: Refusal) -> str | None:

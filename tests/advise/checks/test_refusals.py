@@ -45,7 +45,7 @@ TOLD = {
     script("--tokenizer-type HuggingFaceTokenizer"): "error flag-required",
     script(RUN): "warning flag-missing",
     script("--use-ring-flash-attn"): "warning flag-unknown",
-    script('--fp8-param-gather --use-distributed-optimizer "$@"'): "warning flag-needs-another",
+    script("--fp8-param-gather --use-distributed-optimizer $FP8_ARGS"): "warning flag-needs-another",
 }  # fmt: skip
 SOUND = [
     script(LONG),

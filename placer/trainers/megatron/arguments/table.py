@@ -474,5 +474,5 @@ enable-ft-package !save ; ; 0.21-
 logits-save-dir !async-save
 log-memory-interval%log-interval
 profile-step-start>=profile-step-end profile use-pytorch-profiler ; -profile ; 0.20-
-seed<1
+seed<1 ; ; 0.20-
 """
