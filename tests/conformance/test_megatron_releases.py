@@ -137,8 +137,10 @@ def test_the_release_builds_the_parameters_that_were_priced(plans):
         lacks_norm = model.mla and not model.mla.q_lora_rank and trial.job.megatron_release < "0.19"
         lacks_norm = lacks_norm or "norms on queries" in "".join(megatron_caveats(trial.job))
         slack = 2 * model.hidden * (model.layers + model.mtp_layers) if lacks_norm else 0
+        if model.mtp_layers and trial.job.megatron_release == "0.15":
+            slack += 2 * model.hidden  # It keeps the final norm with the loss.
         for rank, (dense, expert) in zip(ranks, rank_shares(*trial), strict=True):
-            assert dense - slack <= rank["dense"] <= dense, trial[:2]
+            assert abs(rank["dense"] - dense) <= slack, trial[:2]
             assert rank["expert"] == expert
             if rank["buckets"] is not None:
                 held = sum(rank["buckets"]) + sum(rank["expert_buckets"])

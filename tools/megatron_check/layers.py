@@ -21,6 +21,9 @@ def replace_gpu_layers() -> None:
     v4 = _module("core.transformer.experimental_attention_variant.deepseek_v4_hybrid_attention")
     specs = _module("core.models.hybrid.hybrid_layer_specs", "core.models.mamba.mamba_layer_specs")
     provider = _module("core.extensions.transformer_engine_spec_provider").TESpecProvider
+    if series() < 17:  # Where the engine has no grouped layer, these would ask for another library.
+        experts = provider.grouped_mlp_modules
+        provider.grouped_mlp_modules = lambda self, *_: experts(self, False, False)
     names = _engine_layers() | _scan_kernels()
     for name, module in list(sys.modules.items()):
         if name.startswith("megatron."):
