@@ -4,7 +4,7 @@ from placer.errors import InputError
 from placer.spec.cluster import Cluster
 from placer.spec.job import RELEASES, Job
 from placer.spec.layout import Layout
-from placer.trainers.megatron.conventions import RULES
+from placer.trainers import TRAINERS, trainer_of, violations
 from placer.trainers.megatron.flags import TE_LOSS_REFUSED, megatron_args
 from placer.trainers.megatron.flags.details import lacking_details
 from placer.trainers.megatron.flags.extras import by_name
@@ -25,8 +25,10 @@ def newest_unfit(job: Job, layout: Layout, cluster: Cluster) -> tuple[str, str] 
 def _unfit(older: Job, job: Job, layout: Layout, cluster: Cluster) -> str | None:
     if features := lacking(older):
         return f"lacks {features[0]}"
-    if any(rule.broken(older, layout, cluster.profile) for rule in RULES):
+    if violations(older, layout, cluster.profile):
         return "refuses this layout"
+    if trainer_of(job) is not TRAINERS["megatron"]:  # The rest is about Megatron-LM's flags.
+        return None
     try:
         theirs, ours = (by_name(megatron_args(each, layout, cluster)) for each in (older, job))
     except InputError:
