@@ -312,6 +312,8 @@ def _choose_data(cfg: Any, plan: Plan, overrides: list[str], mock_steps: int | N
             f"the data of {plan['recipe']} is for {task}, but launch.bridge.task is "
             f"{plan['task']}; name another recipe, or remove the task"
         )
+    if type(cfg.dataset).__name__ == "MockGPTDatasetConfig":  # It would pass over your data.
+        cfg.dataset = _bridge("recipes.common._pretrain_common")().dataset
     if mock_steps:
         _mock(cfg, plan, mock_steps)
     elif any(word.lstrip("+").startswith("dataset.dataset_root=") for word in overrides):

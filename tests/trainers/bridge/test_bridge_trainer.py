@@ -1,6 +1,7 @@
 """Megatron-Bridge as the trainer, as far as that shows without Bridge."""
 
 import json
+import random
 import re
 import runpy
 import subprocess
@@ -12,9 +13,14 @@ import yaml
 
 import placer
 from placer.errors import InputError, NoPlanError
+from placer.importers.files.yaml_writer import yaml_text
 from placer.planner.plan import launch_files
+from placer.trainers.bridge import settings
+from placer.trainers.bridge.train_bridge import refusal
 from tests.helpers.commands import run
 from tests.helpers.launches import TINY, write
+from tests.helpers.random_kinds import KINDS
+from tests.helpers.random_layouts import legal_trial
 from tests.helpers.trials import training_log, write_trial
 
 NODE = {"profile": "hgx-h100", "nodes": "n1"}
@@ -170,6 +176,18 @@ def test_megatron_yaml_names_the_classes_that_a_recipe_may_not_have_made():
     assert config["optimizer"]["main_grads_dtype"] == "fp32" and config["peft"] is None
     assert config["tokenizer"] == {"use_tokenizer_vocab_size": False}
     assert "use_megatron_fsdp" not in config["dist"]
+
+
+@pytest.mark.parametrize("release", ["0.15", "0.18", "0.21"])
+def test_any_plan_can_be_given_back_to_its_script_as_overrides(release):
+    rng = random.Random(0)
+    for kind in [None, *KINDS]:
+        trial = legal_trial(rng, release, kind and [kind])
+        plan = settings.script_plan(*trial)
+        assert yaml.safe_load(yaml_text(settings.overlay(*trial)))["model"]
+        for path, value in (plan["shape"] | plan["settings"]).items():
+            assert refusal(plan, f"{path}={json.dumps(value)}") is None
+            assert "but the plan has" in refusal(plan, f"{path}=77777")
 
 
 def test_a_trial_runs_the_script_on_made_up_data_and_reads_bridges_log(tmp_path):
