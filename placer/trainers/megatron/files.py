@@ -3,7 +3,6 @@
 import textwrap
 
 from placer.emit.shell import quote
-from placer.importers.files.yaml_writer import yaml_text
 from placer.spec.plan import PlanData
 from placer.trainers.bridge.settings import overlay
 from placer.trainers.megatron.flags import megatron_caveats
@@ -18,6 +17,8 @@ def files(plan: PlanData) -> dict[str, str]:
 
 def megatron_yaml(plan: PlanData) -> str:
     """megatron.yaml, which holds the config fields in Megatron-Bridge's sections."""
+    from placer.importers.files.yaml_writer import yaml_text  # Slow, and only --out needs it.
+
     notes = [
         f"Megatron Core {plan.job.megatron_release} settings for {plan.layout.gpus} GPUs, in "
         "Megatron-Bridge's sections. Lay them over a recipe with process_config_with_overrides; it "
