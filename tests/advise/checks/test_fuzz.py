@@ -18,6 +18,8 @@ import pytest
 import placer
 from placer.advise.checks import audit
 from placer.errors import InputError
+from placer.trainers.megatron.frontends.fields import field_of
+from placer.trainers.megatron.reading.given import TABLE
 from tests.helpers.front_ends import CONFIG, FRONT_ENDS, text_of, write_model
 from tests.helpers.megatron_jobs import CLUSTER, LOG, script
 from tests.helpers.paths import EXAMPLES
@@ -59,6 +61,8 @@ VALUES = [
     *("", "null", "true", "false", "none", "[]", "{}", "[1,2]", "[[a],[b]]", "{a: b}", "[null]"),
     *("$X", "${X}", "''", "full", "flex", "muon", "a" * 5000, "/", "~nobody0", "Et*99999|L"),
 ]
+PLAUSIBLE = ["0", "1", "2", "4", "12", "true", "true", "false", "block", "mxfp8", "E|t*12L", "M*E"]
+FIELDS = [field_of(flag) for flag in TABLE]
 SETTINGS = """
     context_parallel_size virtual_pipeline_model_parallel_size pipeline_model_parallel_layout
     mtp_num_layers fp8 fp8_format fp16 moe_layer_freq window_size recompute_modules optimizer
@@ -91,6 +95,30 @@ def mutated(rng, text):
             start, end = rng.choice(values).span()
             text = text[:start] + rng.choice(VALUES) + text[end:]
     return text
+
+
+def with_settings(rng, name):
+    """A front end's file that is well formed, with odd values for the flag table's settings."""
+    keys, changed = list(FRONT_ENDS[name][1]), {}
+    for _ in range(rng.randint(1, 3)):
+        like, setting = rng.choice(keys), rng.choice(rng.choice([SETTINGS, FIELDS]))
+        if like.startswith("--"):
+            key = "--" + (setting if name == "swift" else setting.replace("_", "-"))
+        else:
+            key = like[: like.rfind(".") + 1] + setting
+        changed[rng.choice([key, key, key, like])] = rng.choice(
+            rng.choice([PLAUSIBLE] * 3 + [VALUES])
+        )
+    return text_of(name, changed)
+
+
+def variant(name, seed):
+    rng = random.Random(f"{name}{seed}")
+    return (
+        with_settings(rng, name)
+        if name in FRONT_ENDS and seed % 2
+        else mutated(rng, ORIGINALS[name])
+    )
 
 
 class Watch:
@@ -146,10 +174,10 @@ def test_a_mutated_file_is_audited_or_refused_by_name(tmp_path, monkeypatch, wat
     (tmp_path / "job").write_text(text_of("swift"))
     target, audited = tmp_path / ("base/config.json" if name == "config" else "job"), 0
     for seed in range(SEEDS):
-        target.write_text(mutated(random.Random(f"{name}{seed}"), ORIGINALS[name]))
+        target.write_text(variant(name, seed))
         with watch.on() as seen, warnings.catch_warnings(action="ignore"):
             try:
-                placer.check("job", CLUSTER, nodes=8 if seed % 2 else None)
+                placer.check("job", CLUSTER, nodes=2 if seed % 3 else None)
                 audited += 1
             except InputError as refusal:
                 assert re.match(r"job\b|.*config\.json", str(refusal)), seed
