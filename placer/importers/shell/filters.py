@@ -32,6 +32,8 @@ def printed(name: str, words: list[str], stdin: str, state: State) -> str | None
             return _whole_number(" ".join(words) if name == "expr" or words else stdin, state)
         case "seq":
             return _sequence(words, state)
+    if name in ("sed", "grep"):
+        state.budget.spend(100)  # At worst, a pattern takes as long as so many steps.
     return filtered(name, words, stdin)
 
 

@@ -187,5 +187,12 @@ def test_a_mutated_file_is_audited_or_refused_by_name(tmp_path, monkeypatch, wat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "job"]
 
 
+def test_a_loop_of_slow_patterns_ends_at_the_limit_of_steps(tmp_path):
+    text = f"for i in {{1..1000}}; do echo {'a' * 70} | grep -oE '.*.*.*b'; done\n{script()}"
+    (tmp_path / "job").write_text(text)
+    with pytest.raises(InputError, match="limit of 50,000 steps"):
+        placer.check(tmp_path / "job", CLUSTER)
+
+
 def plainest(job, gpus):
     return placer.evaluate(job, CLUSTER, {"tp": 1}, gpus=gpus)

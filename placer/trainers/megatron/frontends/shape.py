@@ -80,7 +80,8 @@ def _config_at(name: str, folder: Path) -> str | None:
     if not name or not unknown.is_known(name):
         return None
     path = posixpath.join(folder, posixpath.expanduser(name))
-    return next(filter(posixpath.isfile, (posixpath.join(path, "config.json"), path)), None)
+    path = path if path.endswith(".json") else posixpath.join(path, "config.json")
+    return path if posixpath.isfile(path) else None
 
 
 def shape_flags(model: Model, release: str, cluster: Cluster) -> Flags:
