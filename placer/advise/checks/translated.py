@@ -24,7 +24,12 @@ from placer.trainers.megatron.arguments.parser import history
 from placer.trainers.megatron.arguments.refusals import unparsed
 from placer.trainers.megatron.frontends import fields, megatron_yaml, shape
 from placer.trainers.megatron.frontends.fields import Fields, Words
-from placer.trainers.megatron.frontends.translation import Source, Translation, counted
+from placer.trainers.megatron.frontends.translation import (
+    IMAGES_LEFT_OUT,
+    Source,
+    Translation,
+    counted,
+)
 from placer.trainers.megatron.hybrids import is_hybrid, pattern, symbols_per_layer
 from placer.trainers.megatron.reading.given import Flags, Given, unresolved
 from placer.trainers.megatron.reading.pattern import PATTERN_FLAGS
@@ -34,7 +39,7 @@ from placer.trainers.megatron.reading.stages import STAGE_FLAGS, stage_layers
 T = TypeVar("T", bound=BaseModel)
 
 _OUT_OF_MEMORY = ("memory-overflow", "nothing-fits")
-_OF_THE_PARSER = ("variable-wrong", "flag", "offload-needs-precision-aware")
+_OF_THE_PARSER = ("variable-wrong", "flag", "offload-needs-precision-aware", "two-stages-need")
 """How the codes start of errors that, perhaps, only Megatron-LM's checks of its arguments raise."""
 _MAY_COST = re.compile("freeze-param|only-train|modules-to-save|task-type|fused-kernels|packing-")
 _RECOMPUTED = "--recompute-num-layers"
@@ -114,8 +119,7 @@ def _model(job: Translation, given: str | None, folder: Path, has_length: bool) 
         message = f"without {_LENGTH}, a sample may have the model's {longest} tokens"
         job.findings.append(warning("length-assumed", f"{message}; give it, or --set seq-length=N"))
     if model.vision:
-        message = "the data sets the images, so the vision encoder's time and memory are left out"
-        job.findings.append(warning("not-priced", message))
+        job.findings.append(IMAGES_LEFT_OUT)
     if layers := counted(job.flags, "--mtp-num-layers", job.place, least=0):
         return _typed(Model, model.model_dump() | {"mtp_layers": layers}, job.place)
     return model

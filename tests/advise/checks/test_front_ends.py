@@ -16,7 +16,15 @@ from placer.errors import InputError, NoPlanError
 from placer.spec.layout import Layout
 from placer.trainers import violations
 from placer.trainers.megatron.files import megatron_yaml
-from tests.helpers.front_ends import ACTOR, ENGINE, FRONT_ENDS, TRANSFORMER, text_of, write_model
+from tests.helpers.front_ends import (
+    ACTOR,
+    CONFIG,
+    ENGINE,
+    FRONT_ENDS,
+    TRANSFORMER,
+    text_of,
+    write_model,
+)
 from tests.helpers.megatron_jobs import CLUSTER, subject_of
 from tests.helpers.random_layouts import CHOICES, Trial, changed, legal_trial
 
@@ -173,6 +181,17 @@ def test_a_model_that_is_only_named_is_asked_for_and_can_be_given(tmp_path):
         assert subject.reading.job.model.layers == layers and not subject.findings
 
 
+@pytest.mark.parametrize("outer", [
+    {"model_type": "internvl_chat", "llm_config": CONFIG},
+    {"model_type": "qwen3_omni_moe", "thinker_config": {"text_config": CONFIG | {"model_type": "qwen3_omni_moe_text"}}},
+])  # fmt: skip
+def test_a_nested_language_model_is_read_alone(tmp_path, outer):
+    (tmp_path / "base/config.json").write_text(json.dumps(outer))
+    subject = read(tmp_path, "swift")
+    assert count_parameters(subject.reading.job.model, 2048) == PARAMETERS
+    assert "Only the text model" in subject.findings[0].message
+
+
 REFUSED = [
     ("verl", {"model_engine": None}, "does not train with Megatron"),
     ("verl", {f"{ENGINE}.tensor_model_parallel_size": "two"}, f"{ENGINE}.tensor_model_parallel_size is 'two'"),
@@ -244,6 +263,21 @@ def test_bridges_overrides_take_a_model_and_its_later_sections_hold(tmp_path):
     assert (layout.tp, layout.tp_overlap, layout.micro_batch) == (2, False, 4)
     assert (job.training.fp8_recipe, job.training.lora.rank) == ("delayed", 16)
     assert [found.code for found in subject.findings] == ["recipe-not-read"]
+
+
+def test_a_dump_of_bridges_config_is_read_as_bridge_settles_it(tmp_path):
+    more = {
+        "model.sequence_parallel": "false",
+        "model.tensor_model_parallel_size": "1",
+        "model.virtual_pipeline_model_parallel_size": "3",
+        "model.microbatch_group_size_per_vp_stage": "2",
+        "model.overlap_p2p_comm": "false",
+        "comm_overlap.tp_comm_overlap": "true",
+        "peft.params_to_save": "!!set {}",
+    }
+    found = said(audit(tmp_path, text_of("bridge", more), nodes=2))
+    assert "not-priced" not in found and not any("error:" in text for text in found.values())
+    assert "set model.overlap_p2p_comm=true" in found["two-stages-need-pp-overlap"]
 
 
 def read_back(folder, plan):

@@ -59,9 +59,9 @@ def is_yaml(text: str) -> bool:
 def from_yaml(path: str, text: str, request: Request) -> Translation:
     if len(text) > MAX_YAML_BYTES:
         raise InputError(f"{path}: is over the limit of 1 MiB for a job's YAML")
-    document = Document(
-        parse_mapping(megatron_yaml.without_repeats(text), path, "`MODEL_ARGS:`"), path, text
-    )
+    # Bridge dumps a set with a tag, and as a mapping without values.
+    plain = megatron_yaml.without_repeats(text).replace(": !!set", ":")
+    document = Document(parse_mapping(plain, path, "`MODEL_ARGS:`"), path, text)
     for each in _YAMLS:
         if each.claims(document):
             return each.read(document, request)

@@ -10,6 +10,7 @@ from typing import Any
 from placer.errors import InputError
 from placer.importers.files.located import Place
 from placer.importers.files.text import read_json_text
+from placer.importers.shell import unknown
 from placer.importers.shell.launch_tracer import Request, Start
 from placer.spec.finding import info, warning
 from placer.spec.units import MIB, shown
@@ -17,6 +18,8 @@ from placer.trainers.megatron.flags.table import FLAGS
 from placer.trainers.megatron.frontends import fields, hydra
 from placer.trainers.megatron.frontends.fields import FALSE, TRUE, Fields, Words, fields_of, truth
 from placer.trainers.megatron.frontends.translation import (
+    CONNECTIONS,
+    IMAGES_LEFT_OUT,
     Document,
     Source,
     Translation,
@@ -88,9 +91,12 @@ def from_yaml(document: Document, request: Request) -> Translation:
     translation = _translated(settings, document.name, is_whole)
     if variables := fields_of(document.data.get("env_vars")):
         environment = {name: "".join(words or ()) for name, words in variables.items()}
-        translation.start = Start(Place(document.name, 1), [NAME], environment, {}, {})
+        launcher = {CONNECTIONS: unknown.mark("output")}
+        translation.start = Start(Place(document.name, 1), [NAME], launcher | environment, {}, {})
     if ours:
         _add_planned(translation, Path(document.name).expanduser().with_name("plan.json"))
+    if "model.freeze_vision_model" in settings and not translation.keys.get("training.vision"):
+        translation.findings.append(IMAGES_LEFT_OUT)
     return translation
 
 
@@ -134,6 +140,7 @@ def _translated(written: Fields, place: str, is_whole: bool) -> Translation:
                 found[name] = words
     if truth(found.get("fp16")) and "mixed_precision.bf16" not in written:
         found["bf16"] = FALSE
+    _settle(found)
     peft = hydra.under(written, "peft")
     if peft.get("dim") or "lora" in "".join(peft.get("_target_") or ()).lower():
         targets = peft.get("target_modules") or ()
@@ -156,6 +163,18 @@ def _translated(written: Fields, place: str, is_whole: bool) -> Translation:
         fix = "check the run_config.yaml in a checkpoint of this job instead"
         translation.findings.append(warning("recipe-not-read", f"{message} off or 1; {fix}"))
     return translation
+
+
+def _settle(found: Fields) -> None:
+    """What Bridge turns off by itself, and the defaults that a dump writes out."""
+    if found.get("tensor_model_parallel_size") == ("1",) or not truth(
+        found.get("sequence_parallel")
+    ):
+        found["tp_comm_overlap"] = FALSE
+    if found.get("microbatch_group_size_per_vp_stage") == found.get("pipeline_model_parallel_size"):
+        found.pop("microbatch_group_size_per_vp_stage", None)
+    for name in [name for name in found if name.endswith(("_num_sms", "_deferral_limit"))]:
+        del found[name]
 
 
 def _keys(found: Fields) -> dict[str, Any]:

@@ -30,6 +30,7 @@ _FLAG_OF = {
 }
 _FIELD_OF = {flag: field for field, flag in reversed(_FLAG_OF.items())}
 _ONE_WORD_LISTS = re.compile(r"--.*-(freq|ratios)|--window-size")
+_ON_BY_DEFAULT = re.compile("(bias|masked)_.*_fusion|moe_grouped_gemm")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "uint8": "fp8"}
 _STAGE_LETTERS = {"embedding": "E", "decoder": "t", "mtp": "m", "loss": "L"}
@@ -112,7 +113,7 @@ def as_flags(fields: Mapping[str, Words]) -> Flags:
     for field, words in fields.items():
         flag = flag_of(field)
         flags[flag] = flag_words(flag, words, is_negated(flag) and flag != f"--{dashed(field)}")
-        if field.endswith(("_fusion", "_gemm")) and (off := f"--no-{flag[2:]}") in history():
+        if _ON_BY_DEFAULT.fullmatch(field) and (off := f"--no-{flag[2:]}") in history():
             flags[off] = () if truth(words) is False else None
     if truth(is_gated):
         flags[_GATED.get("".join(activation or ()), "--swiglu")] = ()

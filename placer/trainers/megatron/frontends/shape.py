@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from placer.errors import InputError
 from placer.importers.files.presets import find_preset, load_preset
@@ -29,6 +29,7 @@ _FOR_SPEED = (
     *("--dsa-kernel-backend", "--dsa-indexer-use-sparse-loss", "--use-fused-mhc"),
 )
 _SET_BY_TRAINING = re.compile("loss|balancing|dtype|capacity|deepep|backend|gemm|fusion")
+_THINKERS = {"qwen2_5_omni": "qwen2", "qwen3_omni_moe": "qwen3_moe"}
 SHAPE_FLAGS = {
     *PATTERN_FLAGS,
     *(str(flag.name) for flag in takewhile(lambda flag: flag.name != "--seq-length", FLAGS)),
@@ -65,11 +66,18 @@ def find_model(job: Translation, source: Source, given: str | None, folder: Path
     )
 
 
+def _text_model(config: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The whole config of a language model, which InternVL and Qwen's Omni models nest."""
+    thinker, kind = config.get("thinker_config"), _THINKERS.get(str(config.get("model_type")))
+    if kind and isinstance(thinker, Mapping) and isinstance(thinker.get("text_config"), Mapping):
+        return {**thinker["text_config"], "model_type": kind}
+    return config["llm_config"] if isinstance(config.get("llm_config"), Mapping) else None
+
+
 def _imported(path: str) -> Found:
     config, notes = read_model_file(path), tuple[str, ...]()
-    # InternVL keeps its language model's whole config under this key.
-    if isinstance(inner := config.get("llm_config"), Mapping):
-        config, notes = inner, ("Only the text model is read: its encoder is not priced.",)
+    if inner := _text_model(config):
+        config, notes = inner, ("Only the text model is read: its encoders are not priced.",)
     model, more = import_model(config)
     text = config["text_config"] if isinstance(config.get("text_config"), Mapping) else config
     longest = text.get("max_position_embeddings")

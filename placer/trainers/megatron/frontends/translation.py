@@ -9,7 +9,7 @@ from placer.errors import InputError
 from placer.importers.files.yaml_file import parse_mapping
 from placer.importers.shell import unknown
 from placer.importers.shell.launch_tracer import Start
-from placer.spec.finding import Finding, info
+from placer.spec.finding import Finding, info, warning
 from placer.spec.layout import DP_THEN_PP
 from placer.trainers.megatron.frontends.fields import Fields, Words, flag_of, is_switch
 from placer.trainers.megatron.reading.given import TABLE, Flags, Given, unresolved
@@ -30,7 +30,13 @@ Spell = Callable[[str, Words], Fields]
 """A flag and its words, to the keys that say the same. None of them if the front end cannot, and
 None for a key to remove."""
 
-_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*[a-z0-9])(?: ([0-9]+|uniform|block|delayed)\b)?")
+_FLAG = re.compile(
+    r"(remove (?!\S+ --))?(?<![\w-])(--[a-z][a-z0-9-]*[a-z0-9])"
+    r"(?: ([0-9]+|uniform|block|delayed)\b)?"
+)
+IMAGES_LEFT_OUT = warning(
+    "not-priced", "the data sets the images, so the vision encoder's time and memory are left out"
+)
 
 
 class Document(NamedTuple):
@@ -83,10 +89,13 @@ class Translation:
     variables: Collection[str] = ()
     """Those that the front end reads."""
 
-    def named(self, flag: str, words: Words = None) -> str | None:
-        """A flag, switched on or with these words, as it is typed here. None if it cannot be."""
-        for key, value in self.spell(flag, () if is_switch(flag) else words or ("1",)).items():
-            shown = value if is_switch(flag) else words
+    def named(self, flag: str, words: Words = None, is_on: bool = True) -> str | None:
+        """A switch, or a flag with any words, as it is typed here. None if it cannot be."""
+        keys = self.spell(flag, (() if is_on else None) if is_switch(flag) else words or ("1",))
+        # Of several sections with one field, Bridge takes the last.
+        stated = [key for key in keys if key in self.written and key.startswith("comm_overlap")]
+        for key in stated or keys:
+            shown = keys[key] if is_switch(flag) else words
             return (" " if key.startswith("--") else "=").join([key, *(shown or ())])
         return None
 
@@ -96,16 +105,22 @@ class Translation:
         }
 
         def own(found: re.Match[str]) -> str:
-            if found[1] not in TABLE:
-                return found[0].replace(found[1], typed.get(found[1], found[1]))
-            if is_switch(found[1]) and found[2]:
-                return found[0]
-            return self.named(found[1], (found[2],) if found[2] else None) or found[0]
+            removal, flag, value = found[1] or "", found[2], found[3]
+            if flag not in TABLE:
+                return found[0].replace(flag, typed.get(flag, flag))
+            if not is_switch(flag):
+                return removal + (
+                    self.named(flag, (value,) if value else None) or found[0][len(removal) :]
+                )
+            # Left out, a field would take its default, which may be on.
+            if removal and not self.parses_flags and (off := self.named(flag, is_on=False)):
+                return found[0].replace(removal + flag, f"set {off}")
+            return found[0].replace(flag, self.named(flag) or flag)
 
         return _FLAG.sub(own, message)
 
     def can_follow(self, advice: str) -> bool:
-        return all(self.named(flag) for flag, _ in _FLAG.findall(advice))
+        return all(self.named(flag) for _, flag, _ in _FLAG.findall(advice))
 
 
 def counted(fields: Mapping[str, Words], key: str, place: str, least: int = 1) -> int | None:
