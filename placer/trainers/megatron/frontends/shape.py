@@ -78,7 +78,10 @@ def _imported(path: str) -> Found:
     config, notes = read_model_file(path), tuple[str, ...]()
     if inner := _text_model(config):
         config, notes = inner, ("Only the text model is read: its encoders are not priced.",)
-    model, more = import_model(config)
+    try:
+        model, more = import_model(config)
+    except InputError as fault:  # A copy of a section no longer knows its file.
+        raise InputError(str(fault) if path in str(fault) else f"{path}: {fault}") from None
     text = config["text_config"] if isinstance(config.get("text_config"), Mapping) else config
     longest = text.get("max_position_embeddings")
     return Found(model, (*notes, *more), longest if isinstance(longest, str) else None)

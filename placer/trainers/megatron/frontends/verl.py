@@ -124,7 +124,7 @@ def from_script(script: Script, request: Request) -> Translation:
     engines = (written.get(key) for key in ("model_engine", "engine", f"{_ACTOR}.strategy"))
     if "megatron" not in config and ("megatron",) not in engines:
         raise InputError(
-            f"{place}: this verl job does not train with Megatron, the only engine that placer "
+            f"{place}: this verl job does not train with Megatron Core, the only engine that placer "
             f"prices; give it {'engine' if is_sft else 'model_engine'}=megatron"
         )
     settings = {**keys.defaults, **written}
