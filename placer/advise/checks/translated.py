@@ -22,7 +22,7 @@ from placer.spec.plan import PlanData
 from placer.spec.units import shown
 from placer.trainers.megatron.arguments.parser import history
 from placer.trainers.megatron.arguments.refusals import unparsed
-from placer.trainers.megatron.frontends import fields, megatron_yaml, shape
+from placer.trainers.megatron.frontends import bridge, fields, megatron_yaml, shape
 from placer.trainers.megatron.frontends.fields import Fields, Words
 from placer.trainers.megatron.frontends.translation import (
     IMAGES_LEFT_OUT,
@@ -42,7 +42,7 @@ _OUT_OF_MEMORY = ("memory-overflow", "nothing-fits")
 _OF_THE_PARSER = ("variable-wrong", "flag", "offload-needs-precision-aware", "two-stages-need")
 """How the codes start of errors that, perhaps, only Megatron-LM's checks of its arguments raise."""
 _MAY_COST = re.compile("freeze-param|only-train|modules-to-save|task-type|fused-kernels|packing-")
-_RECOMPUTED = "--recompute-num-layers"
+_RECOMPUTED, _NO_PP_OVERLAP = "--recompute-num-layers", "--no-overlap-p2p-communication"
 _ADVICE = ("missing-overlap", "no-sequence-parallel", "optimizer-not-sharded")
 _LENGTH, _MICRO_BATCH, _BATCH = "--seq-length", "--micro-batch-size", "--global-batch-size"
 
@@ -241,6 +241,9 @@ def spelled_changes(
     if not job.parses_flags and (best.layout.vpp != current.layout.vpp or fields.CHUNKS in wanted):
         # A config states the chunks even beside a layout, which a command line may not.
         wanted[fields.CHUNKS] = (str(best.layout.vpp),) if best.layout.vpp > 1 else None
+        # Nor does it turn this overlap off by itself, though only interleaving can have it.
+        if job.name == bridge.NAME or job.written.keys() & job.spell(_NO_PP_OVERLAP, ()).keys():
+            wanted[_NO_PP_OVERLAP] = None if best.layout.pp_overlap else ()
     if job.source and (layers := wanted.get(_RECOMPUTED)):
         wanted[_RECOMPUTED] = (str(int(layers[0]) // symbols_per_layer(best.job.model)),)
     edits: Fields = {}

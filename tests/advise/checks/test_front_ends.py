@@ -280,6 +280,15 @@ def test_a_dump_of_bridges_config_is_read_as_bridge_settles_it(tmp_path):
     assert "set model.overlap_p2p_comm=true" in found["two-stages-need-pp-overlap"]
 
 
+def test_bridge_is_told_to_end_the_overlap_of_sends_with_the_interleaving(tmp_path):
+    subject = read(tmp_path, "bridge", {"model.virtual_pipeline_model_parallel_size": "2"})
+    best = placer.evaluate(subject.reading.job, CLUSTER, read(tmp_path, "bridge").reading.layout, gpus=16)
+    edits = translated.spelled_changes(subject.translation, changes(subject, best), subject.reading, best)
+    told = {edit.flag: edit.best for edit in edits}
+    assert told["model.virtual_pipeline_model_parallel_size"] == ["null"]
+    assert told["model.overlap_p2p_comm"] == ["false"] and told["model.batch_p2p_comm"] == ["true"]
+
+
 def read_back(folder, plan):
     (folder / "megatron.yaml").write_text(megatron_yaml(plan))
     (folder / "plan.json").write_text(plan.model_dump_json())

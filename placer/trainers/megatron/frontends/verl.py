@@ -124,8 +124,8 @@ def from_script(script: Script, request: Request) -> Translation:
     engines = (written.get(key) for key in ("model_engine", "engine", f"{_ACTOR}.strategy"))
     if "megatron" not in config and ("megatron",) not in engines:
         raise InputError(
-            f"{place}: this verl job does not train with Megatron Core, the only engine that placer "
-            f"prices; give it {'engine' if is_sft else 'model_engine'}=megatron"
+            f"{place}: this verl job does not train with Megatron Core, the only engine that "
+            f"placer prices; give it {'engine' if is_sft else 'model_engine'}=megatron"
         )
     settings = {**keys.defaults, **written}
     flags = fields.as_flags(_fields(settings, keys))
