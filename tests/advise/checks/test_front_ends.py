@@ -282,8 +282,12 @@ def test_a_dump_of_bridges_config_is_read_as_bridge_settles_it(tmp_path):
 
 def test_bridge_is_told_to_end_the_overlap_of_sends_with_the_interleaving(tmp_path):
     subject = read(tmp_path, "bridge", {"model.virtual_pipeline_model_parallel_size": "2"})
-    best = placer.evaluate(subject.reading.job, CLUSTER, read(tmp_path, "bridge").reading.layout, gpus=16)
-    edits = translated.spelled_changes(subject.translation, changes(subject, best), subject.reading, best)
+    best = placer.evaluate(
+        subject.reading.job, CLUSTER, read(tmp_path, "bridge").reading.layout, gpus=16
+    )
+    edits = translated.spelled_changes(
+        subject.translation, changes(subject, best), subject.reading, best
+    )
     told = {edit.flag: edit.best for edit in edits}
     assert told["model.virtual_pipeline_model_parallel_size"] == ["null"]
     assert told["model.overlap_p2p_comm"] == ["false"] and told["model.batch_p2p_comm"] == ["true"]
