@@ -49,8 +49,9 @@ choose_words() {
 # Runs candidate $1 for at most $2 seconds, into the log $3. It succeeds if the run did.
 run() {
     local mock=$trial_dir/$1/{{ names.mock }} log=$trial_dir/$1/$3 status=0 step
+    # Appended, or the last words of a killed srun could overwrite ours.
     PLACER_PLAN_DIR=$mock timeout --kill-after={{ kill_after_s }} "$2" \
-        bash "$mock/launch.sbatch" "${words[@]}" </dev/null >"$log" 2>&1 &
+        bash "$mock/launch.sbatch" "${words[@]}" </dev/null >>"$log" 2>&1 &
     wait $! || status=$?
     # Ranks that outlive their launcher would keep the GPUs from the next run.
     for step in $(squeue --noheader --steps --jobs="$SLURM_JOB_ID" --format=%i); do
