@@ -87,6 +87,8 @@ def checked():
     for keys in ({"iteration_graph": True, "capacity_factor": None}, {"capacity_factor": 1.0}) * 8:
         trials.append(with_graphed_experts(rng, **keys))
     trials += [solved(rng, kind) for kind in TRAINED]
+    drawn = (varied(rng, legal_trial(rng)) for _ in itertools.count())
+    trials += itertools.islice((each for each in drawn if KINDS["FSDP under graphs"](*each[:2])), 3)
     return list(zip(trials, ask_megatron(trials, all_stages=True), strict=True))
 
 
