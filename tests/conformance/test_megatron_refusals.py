@@ -25,6 +25,8 @@ STRICTER = {
     "flag-breaks-schedule": "the stand-in builds no learning-rate scheduler, which asserts this",
     "flag-breaks-data": "the stand-in builds no dataset's config before 0.21",
     "flag-required": "the stand-in builds no tokenizer",
+    "bf16-optimizer-needs-sharding": "the stand-in builds no optimizer, whose factory refuses it",
+    "offload-needs-sharding": "the same",
     "cp-needs-fused-attention": "Transformer Engine has no kernel, and plain layers stand in",
     "cp-ring-lacks-sliding-window": "the same",
     "cp-a2a-divides-heads": "the same",
@@ -95,7 +97,9 @@ def fixed(judged):
 def advised(judged, folder, count):
     """Sound jobs after each finding's advice, and any readable job after its `changes`."""
     launches = {}
-    for number, (words, env, answer, errors) in enumerate(judged[:count]):
+    # Advice to overlap EP must see to this flag.
+    rare = [each for each in judged if "--moe-shared-expert-overlap" in each[0] and not each[3]]
+    for number, (words, env, answer, errors) in enumerate(judged[:count] + rare):
         if any(found.code == "unreadable" for found in errors):
             continue
         exports = " ".join(f"{name}={value}" for name, value in env.items())
@@ -104,7 +108,8 @@ def advised(judged, folder, count):
         audit = placer.check(folder / "train.sh", CLUSTER, time_limit=0)
         for found in audit.findings if answer["accepted"] and not errors else ():
             launches |= {
-                (found.code, way): followed(way, words, env) for way in ways_in(found.message)
+                (found.code, (number, way)): followed(way, words, env)
+                for way in ways_in(found.message)
             }
         edits = {change.flag: change.best for change in audit.changes}
         flags = flags_of(words) | {flag: best for flag, best in edits.items() if flag[0] == "-"}

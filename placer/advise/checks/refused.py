@@ -29,8 +29,12 @@ _STRICTER_THAN_MEGATRON = (
     "recomputed-modules-exist",
 )
 """Megatron-LM starts some jobs that break these. The table has those that it refuses."""
-_LIFTED_IN_0_21 = ("ep-overlap-lacks-recompute", "ep-overlap-takes-one-mtp-layer")
-"""Plans keep these for Megatron-Bridge. The table has what is left of them."""
+_LIFTED = {
+    "cuda-graphs-limit-recompute": Releases("0.16"),
+    "ep-overlap-lacks-recompute": Releases("0.21"),
+    "ep-overlap-takes-one-mtp-layer": Releases("0.21"),
+}
+"""The same, in these releases only."""
 _OF_ONE_TRAINER = (
     "fsdp-lacks-offload",
     "mtp-follows-its-kind",
@@ -43,7 +47,6 @@ _OF_ONE_TRAINER = (
 """The job starts in spite of these, under another trainer or as another job than is priced."""
 _DOUBTS = {
     "flag-missing": "the program sets it",
-    "flag-needs-apex": "Apex is installed",
     "flag-needs-newer-engine": "Transformer Engine has a deterministic kernel for it",
 }
 _MOST_REFUSALS = 20
@@ -59,10 +62,8 @@ def may_start(rule: Rule, flags: Flags, reading: Reading) -> bool:
         return "--init-model-with-meta-device" not in flags
     if rule.name == "dispatcher-fits-group":
         return layout.etp * layout.ep == 1 and layout.dispatcher == "hybridep"
-    if rule.name == "cuda-graphs-limit-recompute":  # It is for the modules that plans graph.
-        return release in Releases("0.16")
-    if rule.name in _LIFTED_IN_0_21:
-        return release in Releases("0.21")
+    if rule.name in _LIFTED:
+        return release in _LIFTED[rule.name]
     return rule.name in (*_OF_ONE_TRAINER, *_STRICTER_THAN_MEGATRON)
 
 

@@ -128,8 +128,6 @@ attention-backend=local !spec
 init-method-xavier-uniform
 transformer-impl=local normalization=RMSNorm !no-persist-layer-norm ; +
 transformer-impl=local normalization=RMSNorm sequence-parallel,apply-layernorm-1p
-transformer-impl=local normalization=LayerNorm !no-persist-layer-norm ; + ; ; flag-needs-apex
-transformer-impl=local normalization=LayerNorm sequence-parallel,apply-layernorm-1p ; ; ; flag-needs-apex
 transformer-impl=local cp>1 ; ; ; cp-needs-fused-attention
 qk-clip qk-clip-alpha>=1 ; -qk-clip-alpha
 mtp-num-layers>0 position!=rope|none ; +position=rope ; ; mtp-lacks-learned-positions
@@ -199,7 +197,8 @@ main-params-dtype!=fp32 !use-precision-aware-optimizer ; +
 exp-avg-dtype!=fp32 !use-precision-aware-optimizer ; +
 exp-avg-sq-dtype!=fp32 !use-precision-aware-optimizer ; +
 use-precision-aware-optimizer optimizer!=adam
-use-precision-aware-optimizer !zero ; + ; -0.19 ; bf16-optimizer-needs-sharding
+use-precision-aware-optimizer !zero,fsdp ~optimizer-cpu-offload ; + ; ; bf16-optimizer-needs-sharding
+optimizer-cpu-offload use-precision-aware-optimizer !zero,fsdp ; + ; ; offload-needs-sharding
 optimizer-cpu-offload !use-precision-aware-optimizer ; + ; ; offload-needs-precision-aware
 fp8-param-gather optimizer-cpu-offload fp8-recipe!=delayed ; ; ; offload-limits-fp8-gather
 zero optimizer=muon|dist_muon ; ; -0.17
@@ -380,9 +379,9 @@ graphed!=attn|mlp|moe|moe_router|moe_preprocess|mamba|full_iteration|full_iterat
 graphed=full_iteration graphs=transformer_engine ; ; 0.16-
 graphed graphs=full_iteration
 graphs=full_iteration !no-check-for-nan-in-loss-and-grad ; + ; 0.17-0.20
-graphed=moe graphed=moe_router graphs!=none
+graphed=moe graphed=moe_router|moe_preprocess graphs!=none
 graphed=moe_preprocess graphs=transformer_engine !graphed=moe_router
-graphed=moe|moe_router graphs!=none !num-experts>1
+graphed=moe|moe_router|moe_preprocess graphs!=none !num-experts>1
 graphed=mlp graphs!=none num-experts>1 moe-layer-freq=1
 graphed=moe graphs!=none num-experts>1 !moe-pad-expert-input-to-capacity !moe-megakernel-backend,moe-virtual-expert-load-balance
 graphed=moe_preprocess graphs!=none dispatcher=alltoall moe-expert-capacity-factor,moe-router-padding-for-fp8 !moe-pad-expert-input-to-capacity
