@@ -3,9 +3,10 @@ Megatron Core 0.21, and of the releases before it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from placer.importers.shell import unknown
-from placer.trainers.megatron.arguments.parser import effect_of, parser
+from placer.trainers.megatron.arguments.parser import effect_of, history, parser
 from placer.trainers.megatron.flags.flag import Run, follow
 from placer.trainers.megatron.flags.table import FLAGS
 
@@ -117,9 +118,17 @@ def _is_set(run: Run, key: str) -> bool:
 
 
 def small_changes(words: Sequence[str]) -> list[str]:
-    """Those of a plan's own flags that may move time or memory, and are not priced."""
-    names = dict.fromkeys(word.partition("=")[0] for word in words if word.startswith("--"))
-    return [name for name in names if name in _PRICED_BY_A_KEY or effect_of(name) == "named"]
+    """Those of a plan's own flags that may move time or memory, and are not priced. One at
+    its default does not."""
+    split = [part for word in words for part in word.split("=", 1)]
+    names = [
+        name
+        for name, value in pairwise([*split, ""])
+        if name.startswith("--")
+        and not any(form.default == value != "" for form in history().get(name, [])[-1:])
+    ]
+    named = (name for name in names if name in _PRICED_BY_A_KEY or effect_of(name) == "named")
+    return list(dict.fromkeys(named))
 
 
 def left_out(run: Run, unread: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
