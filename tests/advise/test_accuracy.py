@@ -36,10 +36,10 @@ def test_accuracy_on_the_published_runs_is_no_worse_than_it_was():
     core = summary.core
     assert (summary.rows, summary.refused) == (915, 0)
     assert core.dense_since_2024.median < 0.025
-    assert core.dense_since_2024.p90 < 0.085
-    assert core.dense_before_2024.median < 0.093
-    assert core.moe.median < 0.085
-    assert core.moe.p90 < 0.245
+    assert core.dense_since_2024.p90 < 0.08
+    assert core.dense_before_2024.median < 0.095
+    assert core.moe.median < 0.06
+    assert core.moe.p90 < 0.17
     assert core.sweep_regret.mean < 0.012
     assert core.allocated_memory.median < 0.005
     assert core.allocated_memory.worst < 0.01

@@ -14,7 +14,7 @@ from placer.spec.audit import NOTABLE_SHARE
 from placer.spec.finding import Finding, error, info, warning
 from placer.spec.layout import Layout
 from placer.spec.rules import Rule
-from placer.trainers import rules_on, violations
+from placer.trainers import cost_model, rules_on, violations
 from placer.trainers.megatron.arguments.conditions import Edits
 from placer.trainers.megatron.arguments.parser import history
 from placer.trainers.megatron.conventions import quantized_gather
@@ -103,8 +103,19 @@ def _memory(subject: Subject, plan: Plan) -> Iterator[Finding]:
         )
     elif estimate.peak_memory_gib * 1024 < gpu.memory_mib - gpu.reserved_mib:
         yield warning("memory-overflow", f"{message}; it may just run, with nothing to spare")
+    elif _fits_if_balanced(plan):
+        yield warning(
+            "memory-overflow",
+            f"{message}; that is at a real router's peak, and it fits while routing stays even",
+        )
     else:
         yield error("memory-overflow", message)
+
+
+def _fits_if_balanced(plan: Plan) -> bool:
+    even = plan.job.training.model_copy(update={"real_routing": False})
+    job, cluster = plan.job.model_copy(update={"training": even}), plan.cluster
+    return cost_model(job, cluster.profile, cluster.fabric).fits(plan.layout)
 
 
 def _off_nvlink(subject: Subject, plan: Plan | None) -> Iterator[Finding]:

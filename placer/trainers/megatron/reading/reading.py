@@ -8,7 +8,7 @@ from placer.errors import InputError
 from placer.importers.files.validation import validated
 from placer.spec.finding import Finding
 from placer.spec.job import Job, MegatronRelease
-from placer.spec.layout import Layout, RecomputeModule, even_stages
+from placer.spec.layout import DP_THEN_PP, Layout, RecomputeModule, even_stages
 from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.training import Training
 from placer.trainers.megatron.arguments.parser import parser
@@ -171,6 +171,11 @@ def _layout_keys(given: Given, release: MegatronRelease, model: dict[str, Any]) 
         keys.setdefault("etp", keys["tp"])
         keys["dispatcher"] = _dispatcher(given, release)
     else:
+        # A dense job may size Megatron's unused expert grid so that the second order takes CP.
+        aligned = keys["cp"] > 1 and keys.get("etp") == keys["tp"] * keys["cp"]
+        if aligned and keys["rank_order"] != DP_THEN_PP:
+            given.priced_as("--use-tp-pp-dp-mapping with CP", "the default order")
+            keys["rank_order"] = DP_THEN_PP
         keys["etp"] = 1
     kinds = set(given.words("--cp-comm-type")) if keys["cp"] > 1 else set()
     gathers = "indexer" in model and kinds <= {"allgather", "all_gather"}
