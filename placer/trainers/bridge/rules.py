@@ -5,7 +5,8 @@ from placer.spec.layout import Layout
 from placer.spec.profile import Profile
 from placer.spec.rules import Rules
 
-RULES = Rules()
+RULES, SEARCH_RULES = Rules(), Rules()
+"""What breaks the second fails with only some of Bridge's models, so a pin may still ask for it."""
 
 
 def is_pretraining(job: Job) -> bool:
@@ -39,4 +40,13 @@ def bridge_keeps_documents_whole(job: Job, layout: Layout, profile: Profile) -> 
             f"Megatron-Bridge does not pretrain on packed documents with cp {layout.cp}; use 1, "
             "or set launch.trainer to megatron"
         )
+    return None
+
+
+@SEARCH_RULES.reading("ep_overlap")
+def bridge_hybrids_lack_ep_overlap(job: Job, layout: Layout, profile: Profile) -> str | None:
+    own, model = job.launch.bridge, job.model
+    may_be_hybrid = (own.recipe or own.hf_model) and (model.delta_net or model.indexer)
+    if layout.ep_overlap and may_be_hybrid and job.layout.ep_overlap != (True,):
+        return "Megatron-Bridge may build this model as a hybrid, which has no ep_overlap; pin it"
     return None

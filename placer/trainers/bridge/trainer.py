@@ -15,7 +15,7 @@ from placer.spec.plan import PlanData
 from placer.spec.profile import Profile
 from placer.spec.rules import Rule
 from placer.trainers.bridge import train_bridge
-from placer.trainers.bridge.rules import RULES, is_pretraining
+from placer.trainers.bridge.rules import RULES, SEARCH_RULES, is_pretraining
 from placer.trainers.bridge.settings import script_plan
 from placer.trainers.megatron import conventions, files, program
 from placer.trainers.megatron.flags import megatron_caveats, megatron_env, megatron_refusals
@@ -39,7 +39,7 @@ class Bridge:
         self, job: Job, profile: Profile, fabric: Fabric, libraries: Sequence[str]
     ) -> Conventions:
         shared = conventions.conventions(job, profile, fabric, libraries)
-        return dataclasses.replace(shared, rules=[*shared.rules, *RULES])
+        return dataclasses.replace(shared, rules=[*shared.rules, *RULES, *SEARCH_RULES])
 
     def check(self, job: Job, layout: Layout, cluster: Cluster) -> None:
         plan = script_plan(job, layout, cluster)
