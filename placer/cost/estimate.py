@@ -5,7 +5,6 @@ from placer.cost.chunks import parameters_of
 from placer.cost.collectives import wire_bytes
 from placer.cost.kernels import peak_flops
 from placer.cost.model import CostModel, Workload
-from placer.cost.traffic import burst_s
 from placer.fabric.routes import Routes, tier_name
 from placer.spec.estimate import AXIS_OF, Estimate, GroupTraffic, StageMemory
 from placer.spec.layout import Layout
@@ -80,7 +79,7 @@ def group_traffic(cost: CostModel, workload: Workload, routes: Routes) -> list[G
                     * wire_bytes(each.collective, each.buffer_bytes, route.ranks)
                     for each in transfers
                 ),
-                comm_s=sum(each.bursts * burst_s(each, route, links) for each in transfers),
+                comm_s=workload.group_sent_s(group, route),
                 window_s=sum(each.bursts * each.window_s for each in transfers),
                 exposed_s=workload.group_exposed_s(group, route),
             )

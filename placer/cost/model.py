@@ -19,7 +19,7 @@ from placer.cost.operations import Operations
 from placer.cost.pipeline import Family, PathBounds, Stages
 from placer.cost.schedule import Schedule
 from placer.cost.state import ParameterBytes, Parameters, update_s
-from placer.cost.traffic import Transfer, exposed_s, merged
+from placer.cost.traffic import Transfer, burst_s, exposed_s, merged
 from placer.fabric.flows import group_ranks
 from placer.fabric.network import Nics
 from placer.fabric.routes import Route, Routes, most_local_ranks, unshared_route
@@ -73,6 +73,11 @@ class Workload(NamedTuple):
     def fixed_s(self) -> float:
         """The part of the step that no placement changes."""
         return self.compute_s + self.bubble_s
+
+    def group_sent_s(self, group: GroupName, route: Route) -> float:
+        """The time that a group's traffic takes in a step, hidden or not."""
+        transfers = self.transfers.get(group, ())
+        return sum(each.bursts * burst_s(each, route, self.links) for each in transfers)
 
     def group_exposed_s(self, group: GroupName, route: Route) -> float:
         return sum(exposed_s(each, route, self.links) for each in self.transfers.get(group, ()))

@@ -8,7 +8,6 @@ import numpy as np
 from placer.cost.blocks.experts import usual_load
 from placer.cost.blocks.stack import stack_of
 from placer.cost.model import DEFAULT_HEADROOM, PLANNED_IMBALANCE
-from placer.cost.traffic import burst_s
 from placer.fabric.routes import NVLINK
 from placer.search.candidates import Placed
 from placer.spec import hostlist
@@ -24,8 +23,8 @@ from placer.trainers.megatron.releases import KNOWN, has
 LARGE_BUBBLE = 0.25
 TIGHT = "Memory is tight"
 WIDE_DP_RANKS, WIDE_DP_SHARE = 64, 0.1
-"""In the Ultra-Scale Playbook's sweeps, our choice lost most where so many ranks or more spent this
-share of a step on their traffic, hidden or not."""
+"""In the Ultra-Scale Playbook's sweeps, our choice lost most where DP had so many ranks or more.
+The share of a step past which their traffic counts, hidden or not, is chosen and not measured."""
 _MIXER_TARGETS = [name for name in get_args(LoraTarget) if name not in Lora().targets]
 """Those that the default leaves out, so that some kinds of mixer get no adapter unasked."""
 
@@ -116,8 +115,7 @@ def _leans_on_wide_dp(placed: Placed) -> bool:
     workload, route = placed.candidate.workload, placed.routes.get("dp")
     if route is None or route.ranks < WIDE_DP_RANKS:
         return False
-    sent_s = sum(t.bursts * burst_s(t, route, workload.links) for t in workload.transfers["dp"])
-    return sent_s > WIDE_DP_SHARE * workload.step_s(placed.routes)
+    return workload.group_sent_s("dp", route) > WIDE_DP_SHARE * workload.step_s(placed.routes)
 
 
 def _measured_or_default(placed: Placed) -> str:

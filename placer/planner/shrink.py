@@ -50,8 +50,8 @@ def shrink(
     sizes = run.any_size()
     if ruled_out and not asked.dp and old.layout.gpus < sizes.most:
         # Spare nodes stand in for lost ones, and do not grow the job unasked.
-        sizes = sizes._replace(least=min(sizes.least, old.layout.gpus), most=old.layout.gpus)
-        sizes = Sizes.exactly(sizes.most) if sizes.least == sizes.most else sizes
+        gpus = old.layout.gpus
+        sizes = Sizes.exactly(gpus) if gpus <= sizes.least else sizes._replace(most=gpus)
     options = _options(old, run, asked, sizes)
     fastest = min(options, key=lambda option: option.step_s)
     chosen = next(o for o in options if fastest.step_s >= o.step_s * (1 - WORTH_A_CHANGE))

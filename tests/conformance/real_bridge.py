@@ -1,13 +1,7 @@
 """Put plans before real Megatron-Bridge, through tools/bridge_check."""
 
-import json
-import os
-import subprocess
-import sys
-
 from placer.trainers.megatron.flags import megatron_env
-from tests.conformance.real_megatron import planned_stages
-from tests.helpers.paths import ROOT
+from tests.conformance.real_megatron import ask, planned_stages
 
 # What recipes and benchmark recipes turn on, and no plan has.
 NEVER_ON = """
@@ -33,17 +27,7 @@ def case_of(trial, cwd, *args, **keys):
 
 
 def ask_bridge(cases):
-    jobs = str(min(os.cpu_count() or 1, 8))
-    done = subprocess.run(
-        [sys.executable, "-m", "tools.bridge_check", "--jobs", jobs],
-        input="\n".join(map(json.dumps, cases)),
-        capture_output=True,
-        text=True,
-        cwd=ROOT,
-    )
-    answers = [json.loads(line) for line in done.stdout.splitlines()]
-    assert len(answers) == len(cases), f"exit {done.returncode}: {done.stderr}"
-    return answers
+    return ask("tools.bridge_check", [], cases)
 
 
 def disagreements(trial, answer):

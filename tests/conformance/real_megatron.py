@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+from placer.trainers.megatron.conventions import padded_vocab
 from placer.trainers.megatron.flags import megatron_args, megatron_config, megatron_env
 from placer.trainers.megatron.hybrids import symbols_per_layer
 from tests.helpers.paths import ROOT
@@ -16,9 +17,14 @@ def ask_megatron(launches, all_stages=False, options=(), each=None):
     cases = [_case(*launch) | {"all_stages": all_stages} for launch in launches]
     for case, keys in zip(cases, each or (), strict=False):
         case |= keys
+    return ask("tools.megatron_check", ["--batch", "-", *options], cases)
+
+
+def ask(checker, options, cases):
+    """A checker's answer to each case."""
     jobs = str(min(os.cpu_count() or 1, 8))
     done = subprocess.run(
-        [sys.executable, "-m", "tools.megatron_check", "--batch", "-", "--jobs", jobs, *options],
+        [sys.executable, "-m", checker, "--jobs", jobs, *options],
         input="\n".join(map(json.dumps, cases)),
         capture_output=True,
         text=True,
@@ -32,6 +38,17 @@ def ask_megatron(launches, all_stages=False, options=(), each=None):
 def config_fields(job, layout, cluster):
     config = megatron_config(job, layout, cluster)
     return {f"{name}.{key}": value for name in config for key, value in config[name].items()}
+
+
+def planned_choices(job, layout):
+    """What Megatron must leave as planned, under the checker's names."""
+    return {key: getattr(layout, key) for key in ("tp", "pp", "vpp", "cp", "ep", "dp")} | {
+        "microbatches": layout.microbatches(job.training.global_batch),
+        "padded_vocab_size": padded_vocab(job.model, layout.tp),
+        "sequence_parallel": layout.sequence_parallel,
+        "overlap_p2p_comm": layout.pp_overlap,
+        "grad_reduce_in_fp32": job.training.grad_dtype == "fp32",
+    }
 
 
 def planned_stages(layout, model=None):

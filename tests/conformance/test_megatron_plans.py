@@ -11,10 +11,15 @@ from placer.cost.chunks import parameters_of
 from placer.importers.files.job import load_pins
 from placer.spec.ranks import rank_groups
 from placer.trainers import cost_model
-from placer.trainers.megatron.conventions import padded_vocab, schedule
+from placer.trainers.megatron.conventions import schedule
 from placer.trainers.megatron.flags import megatron_caveats
 from placer.trainers.megatron.hybrids import is_hybrid
-from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
+from tests.conformance.real_megatron import (
+    ask_megatron,
+    config_fields,
+    planned_choices,
+    planned_stages,
+)
 from tests.helpers.random_layouts import Trial, legal_trial
 from tests.helpers.random_plans import TRAINED, of_kind, varied, with_graphed_experts
 
@@ -109,14 +114,8 @@ def test_megatron_accepts_every_legal_plan(checked):
 
 def test_megatron_changes_no_choice(accepted):
     for (job, layout, _), answer in accepted:
-        planned = {key: getattr(layout, key) for key in ("tp", "pp", "vpp", "cp", "ep", "dp")} | {
-            "microbatches": layout.microbatches(job.training.global_batch),
-            "padded_vocab_size": padded_vocab(job.model, layout.tp),
-            "sequence_parallel": layout.sequence_parallel,
-            "overlap_p2p_comm": layout.pp_overlap,
-            "grad_reduce_in_fp32": job.training.grad_dtype == "fp32",
-            "use_distributed_optimizer": layout.sharding != "none",
-        }
+        planned = planned_choices(job, layout)
+        planned["use_distributed_optimizer"] = layout.sharding != "none"
         assert {key: answer["resolved"][key] for key in planned} == planned
 
 

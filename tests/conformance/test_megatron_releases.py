@@ -15,10 +15,14 @@ import placer
 from placer.importers.files.job import load_job
 from placer.spec.job import RELEASES
 from placer.spec.layout import Layout
-from placer.trainers.megatron.conventions import padded_vocab
 from placer.trainers.megatron.flags import TE_LOSS_REFUSED, megatron_caveats
 from placer.trainers.megatron.releases import has
-from tests.conformance.real_megatron import ask_megatron, config_fields, planned_stages
+from tests.conformance.real_megatron import (
+    ask_megatron,
+    config_fields,
+    planned_choices,
+    planned_stages,
+)
 from tests.conformance.test_megatron_examples import solved_examples
 from tests.conformance.test_megatron_imports import trial_of as imported_trial
 from tests.conformance.test_megatron_plans import DTYPES, is_torch_dtype, rank_shares
@@ -116,13 +120,7 @@ def test_the_release_accepts_every_plan_for_it(plans):
 
 def test_the_release_runs_the_layout_that_was_priced(plans):
     for (job, layout, _), answer in plans:
-        planned = {key: getattr(layout, key) for key in ("tp", "pp", "vpp", "cp", "ep", "dp")} | {
-            "microbatches": layout.microbatches(job.training.global_batch),
-            "padded_vocab_size": padded_vocab(job.model, layout.tp),
-            "sequence_parallel": layout.sequence_parallel,
-            "overlap_p2p_comm": layout.pp_overlap,
-            "grad_reduce_in_fp32": job.training.grad_dtype == "fp32",
-        }
+        planned = planned_choices(job, layout)
         assert {key: answer["resolved"][key] for key in planned} == planned
         assert answer["stages"] in (None, planned_stages(layout, job.model))
 

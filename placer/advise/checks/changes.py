@@ -61,7 +61,11 @@ def changes(subject: Subject, best: PlanData) -> list[FlagChange]:
         if _effect(name, given.get(name), release) != _effect(name, words, release)
     }
     listed = [
-        FlagChange(flag=name, current=_shown(given.get(name)), best=_shown(words))
+        FlagChange(
+            flag=name,
+            current=unknown.readable_words(given.get(name)),
+            best=unknown.readable_words(words),
+        )
         for name, words in Refused(subject, best.layout.gpus).accepted(edits).items()
         if given.get(name) != words
     ]
@@ -81,10 +85,6 @@ def _effect(name: str, words: tuple[str, ...] | None, release: str) -> list[str]
     form = parser(release).get(name)
     default = form.default if form and form.default else default_of(name)
     return None if default is None else [str(default)]
-
-
-def _shown(words: tuple[str, ...] | None) -> list[str] | None:
-    return None if words is None else list(map(unknown.readable, words))
 
 
 def _variables(subject: Subject, best: PlanData) -> Iterator[FlagChange]:

@@ -17,6 +17,7 @@ from placer.spec.finding import Finding, error, warning
 from placer.spec.job import RELEASES, read_release
 from placer.spec.units import shown
 from placer.trainers.megatron import frontends
+from placer.trainers.megatron.arguments.conditions import edited
 from placer.trainers.megatron.frontends.translation import Translation
 from placer.trainers.megatron.reading.given import TABLE, Flags, switches
 from placer.trainers.megatron.reading.log import MAX_LOG_BYTES, is_log, logged_flags
@@ -107,8 +108,7 @@ def read_subject(
         findings.append(warning("nodes-assumed", f"{message}; give --nodes N"))
     used, here = set(file.read), Path(name).expanduser()
     if job is None:
-        flags = {flag: each for flag, each in (file.flags | overrides).items() if each is not None}
-        flags, found = vocabulary.from_files(flags, here)
+        flags, found = vocabulary.from_files(edited(file.flags, overrides), here)
         findings += found
         with _naming_unread(findings):
             reading = read_flags(flags, size.gpus, file.place, release)

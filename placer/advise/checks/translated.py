@@ -20,6 +20,7 @@ from placer.spec.model import MAX_LAYERS, Model
 from placer.spec.pins import Pins
 from placer.spec.plan import PlanData
 from placer.spec.units import shown
+from placer.trainers.megatron.arguments.conditions import edited
 from placer.trainers.megatron.arguments.parser import history
 from placer.trainers.megatron.arguments.refusals import unparsed
 from placer.trainers.megatron.frontends import bridge, fields, megatron_yaml, shape
@@ -131,9 +132,7 @@ def _completed(
     own = job.flags
     if model and job.parses_flags:  # They describe what a plugin then changes.
         own = {flag: words for flag, words in own.items() if flag not in shape.SHAPE_FLAGS}
-    flags = {
-        flag: each for flag, each in {**shaped, **own, **overrides}.items() if each is not None
-    }
+    flags = edited(shaped, {**own, **overrides})
     for flag, words in flags.items():
         if words and fields.is_switch(flag) and job.spell(flag, ()) != {flag: ()}:
             name = next(iter(job.spell(flag, ())), flag).lstrip("+")
@@ -260,7 +259,11 @@ def spelled_changes(
                 if each is not None or key not in edits
             }
     spelled = [
-        FlagChange(flag=key, current=_listed(job.written.get(key)), best=_listed(words))
+        FlagChange(
+            flag=key,
+            current=unknown.readable_words(job.written.get(key)),
+            best=unknown.readable_words(words),
+        )
         for key, words in edits.items()
         if _folded(job.written.get(key)) != _folded(words)
     ]
@@ -272,10 +275,6 @@ def _token_budget(key: str, current: Layout, best: PlanData) -> Fields:
     if (layout.micro_batch, layout.cp) == (current.micro_batch, current.cp):
         return {}
     return {key: (str(layout.micro_batch * best.job.training.seq_len // layout.cp),)}
-
-
-def _listed(words: Words) -> list[str] | None:
-    return None if words is None else list(map(unknown.readable, words))
 
 
 def _folded(words: Words) -> list[str] | None:

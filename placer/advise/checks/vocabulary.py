@@ -16,12 +16,12 @@ from placer.spec.plan import PlanData
 from placer.spec.units import MIB
 from placer.trainers import cost_model
 from placer.trainers.megatron.reading.given import Flags
+from placer.trainers.megatron.reading.shape import VOCAB_FLAGS
 
 LARGEST_USUAL_VOCAB = 262_144
 """Gemma 3's."""
 MAX_TOKENIZER_BYTES = 64 * MIB
 _UNREADABLE = (InputError, ValueError, RecursionError, AttributeError, TypeError, OverflowError)
-_STATED = ("--vocab-size", "--padded-vocab-size", "--pad-vocab-size-to")
 _PATHS = ("--tokenizer-model", "--tokenizer-name-or-path", "--vocab-file", "--hf-checkpoint")
 _FILES = ("tokenizer.json", "config.json", "vocab.json")
 """Megatron counts the tokenizer's entries. A model's config may have padded them."""
@@ -30,7 +30,7 @@ _FILES = ("tokenizer.json", "config.json", "vocab.json")
 def from_files(flags: Flags, script_path: PathLike) -> tuple[Flags, list[Finding]]:
     """The flags with `--vocab-size`, if they lack it and the tokenizer's files are here. Call it
     before the flags are read."""
-    if any(flag in flags for flag in _STATED):
+    if any(flag in flags for flag in VOCAB_FLAGS):
         return flags, []
     named = (word for flag in _PATHS for word in flags.get(flag, ())[:1])
     for file in (each for word in named for each in _files(word, Path(script_path).parent)):

@@ -104,9 +104,11 @@ def _with_host(ops: Operations, work: Work, kind: LayerKind) -> Work:
 def _behind_another_microbatch(ops: Operations, work: Work) -> Work:
     """With EP overlap, one microbatch's forward pass and another's backward take turns, each
     computing while the other sends. Weight gradients are put off to even out the turns."""
+    if not ops.layout.ep_overlap:
+        return work
     both = work.forward_transfers + work.backward_transfers
     turns = sum(transfer.bursts for transfer in both if transfer.group == "ep")
-    if not (ops.layout.ep_overlap and turns):
+    if not turns:
         return work
     window_s = (work.forward_s + work.backward_s) / turns
 

@@ -63,6 +63,11 @@ def described(name: str) -> str:
     return name or "a command's output"
 
 
+def readable_words(words: tuple[str, ...] | None) -> list[str] | None:
+    """None stands for a flag that is absent."""
+    return None if words is None else list(map(readable, words))
+
+
 def readable(text: str) -> str:
     """The text with each mark as the script might have written it."""
     return _MARK.sub(lambda found: f"${found[2].partition('.')[0] or '(...)'}", text)

@@ -11,6 +11,7 @@ from placer.trainers.megatron.hybrids import SPARSE
 from placer.trainers.megatron.reading.given import Given, keys_of
 from placer.trainers.megatron.reading.pattern import Pattern
 
+VOCAB_FLAGS = ("--vocab-size", "--padded-vocab-size", "--pad-vocab-size-to")
 _OTHER_MODELS = {
     "--decoder-num-layers": "an encoder and a decoder",
     "--decoder-seq-length": "an encoder and a decoder",
@@ -127,7 +128,7 @@ def _mlp(given: Given) -> dict[str, Any]:
 
 
 def _vocab(given: Given) -> int:
-    for flag in ("--vocab-size", "--padded-vocab-size", "--pad-vocab-size-to"):
+    for flag in VOCAB_FLAGS:
         if vocab := given.count(flag, least=0, needed=False):
             return vocab
     # Older releases' pretrain_gpt.py takes GPT-2's tokenizer unless told otherwise.
